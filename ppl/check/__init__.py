@@ -1,0 +1,1 @@
+"""Names, types and dimensions: from the syntax tree to the model IR."""

@@ -1,0 +1,1 @@
+"""Machine code: compiling LLVM IR, and loading object files."""

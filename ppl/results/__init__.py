@@ -1,0 +1,1 @@
+"""Summaries, verdicts and files of draws."""

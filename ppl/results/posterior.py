@@ -1,0 +1,74 @@
+"""What inference hands to the summaries: plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A dimension of a variable. A positional one has a `range` for its labels."""
+
+    name: str
+    labels: Sequence[str] | range
+
+
+@dataclass(frozen=True)
+class Variable:
+    """`draws` is (chain, draw, *axes). Booleans are 0 and 1, and labels are their positions.
+
+    `present` marks the elements that exist, if not all do (the imputed cells of a column).
+    An `exact` variable depends on no unknown, so all its draws are equal.
+    """
+
+    name: str
+    kind: Literal["real", "int", "bool", "label"]
+    axes: tuple[Axis, ...]
+    draws: NDArray[np.float64]
+    categories: Sequence[str] | range | None = None
+    present: NDArray[np.bool_] | None = None
+    exact: bool = False
+
+
+@dataclass(frozen=True)
+class PlanStep:
+    variables: tuple[str, ...]
+    method: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One sentence about the run, and what to try. A `fatal` one fails the verdict."""
+
+    message: str
+    advice: str | None = None
+    fatal: bool = False
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """A `check` statement, where it stands, and the value of each statistic in it."""
+
+    text: str
+    place: str
+    passed: bool
+    statistics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """`sampler_statistics` are (chain, draw) arrays under ArviZ's names, such as `diverging`."""
+
+    variables: tuple[Variable, ...]
+    plan: tuple[PlanStep, ...]
+    findings: tuple[Finding, ...]
+    checks: tuple[CheckResult, ...]
+    sampler_statistics: dict[str, NDArray[np.generic]]
+    seed: int
+    seconds: dict[str, float]
+    interrupted: bool = False
+    log_evidence: float | None = None
