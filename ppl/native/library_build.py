@@ -32,13 +32,26 @@ def build(name: str, exports: Mapping[str, tuple[Any, str]]) -> bytes:
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name not in entries:
             value.linkage = "internal"
-    code = machine.object_code(module, 3, optimise=True)
+    _optimise(module)
     if unresolved := _unresolved(module):
         raise CompilerBug(
             f"it needs {', '.join(unresolved)}; kernels must neither raise nor allocate"
         )
     signatures = {export: signature for export, (_, signature) in exports.items()}
-    return json.dumps(signatures).encode() + b"\n" + code
+    return json.dumps(signatures).encode() + b"\n" + machine.object_code(module, 3, optimise=False)
+
+
+def _optimise(module: Any) -> None:
+    target = machine.target_machine(3)
+    module.triple, module.data_layout = target.triple, str(target.target_data)
+    builder = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(speed_level=3))
+    passes = builder.getModulePassManager()
+    # That a kernel never fails can come to light late. Then its caller's call to Python is dead.
+    for _ in range(3):
+        passes.add_ipsccp_pass()
+        passes.add_simplify_cfg_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, builder)
 
 
 def _entry_point(symbol: str, function: Any, signature: str) -> Any:

@@ -1,0 +1,150 @@
+"""The sampler library: takes a chain from its start, through warm-up, to its draws."""
+
+import math
+
+from ppl.runtime.chain import (
+    ACCEPTANCE,
+    ADAPTING,
+    DEPTH,
+    DIVERGED,
+    ENDING,
+    ENERGY,
+    FAILED,
+    LOG_DENSITY,
+    METROPOLIS,
+    MOVED,
+    REOPENED,
+    REPORT_COLUMNS,
+    RUN,
+    SAMPLING,
+    STARTING,
+    STEP_SIZE,
+    STEPS,
+    STOP,
+)
+from ppl.runtime.chain_random import build_ziggurat, fill_normal, keyed_uniform
+from ppl.runtime.hamiltonian import evaluate, position_of
+from ppl.runtime.interop import State, chain_at, signal
+from ppl.runtime.jit import Pointer, advance, kernel
+from ppl.runtime.transitions import explore_coordinates, transition
+from ppl.runtime.warmup import exploring, learn, open_window, relearn
+
+# Starts are tried in this order: in (-2, 2), ever closer to zero, at zero, ever further out.
+_USUAL, _CLOSER, _ATTEMPTS = 50, 70, 330
+
+
+@kernel
+def _usable(chain: State) -> bool:
+    """Evaluates the current point."""
+    usable = math.isfinite(evaluate(chain, chain.current))
+    gradient = advance(position_of(chain, chain.current), chain.width)
+    for i in range(0 if chain.method == METROPOLIS else chain.dimension):
+        usable &= math.isfinite(gradient[i])
+    return usable
+
+
+@kernel
+def _propose_start(chain: State, attempt: int) -> None:
+    radius = 2.0
+    if attempt > _CLOSER:
+        radius *= math.exp(0.08 * (attempt - _CLOSER))
+    elif attempt >= _USUAL:
+        radius *= math.exp(0.25 * (_USUAL - attempt)) if attempt < _CLOSER else 0.0
+    position = position_of(chain, chain.current)
+    for i in range(chain.dimension):
+        x = keyed_uniform(chain.start_seed + attempt * chain.dimension + i)
+        # Chance alone would never put many coordinates on the same side of a wall.
+        if attempt >= _USUAL and attempt % 4 < 2:
+            x = (0.5 + 0.5 * abs(x)) * (1.0 if attempt % 4 else -1.0)
+        position[i] = radius * chain.start_sign * x
+
+
+@kernel
+def _start(chain: State) -> bool:
+    """A failure leaves the first point tried, as the one to explain."""
+    for attempt in range(_ATTEMPTS):
+        _propose_start(chain, attempt)
+        if _usable(chain):
+            return True
+        if signal(chain) == STOP:
+            break
+    _propose_start(chain, 0)
+    return False
+
+
+@kernel
+def _guess_scales(chain: State) -> None:
+    gradient = advance(position_of(chain, chain.current), chain.width)
+    for i in range(chain.dimension):
+        informative = chain.method != METROPOLIS and 1e-100 < abs(gradient[i]) < 1e100
+        chain.scales[i] = 1.0 / math.sqrt(abs(gradient[i])) if informative else 1.0
+
+
+@kernel
+def _enter_warmup(chain: State) -> None:
+    if chain.phase == STARTING:
+        build_ziggurat(chain.ziggurat)
+    if not ((chain.phase != STARTING and _usable(chain)) or _start(chain)):
+        chain.phase = FAILED
+        return
+    if chain.iterations == 0:
+        _guess_scales(chain)
+    elif chain.phase == MOVED:
+        relearn(chain)
+    chain.phase = ADAPTING
+    open_window(chain, False)
+
+
+@kernel
+def _keep(chain: State) -> None:
+    position = position_of(chain, chain.current)
+    out = advance(chain.positions, chain.drawn * chain.dimension)
+    for i in range(chain.dimension):
+        out[i] = position[i]
+    report = advance(chain.reports, chain.drawn * REPORT_COLUMNS)
+    report[LOG_DENSITY] = chain.log_densities[chain.current]
+    report[ENERGY], report[ENDING], report[STEPS] = chain.energy, chain.ending, chain.steps
+    report[DEPTH], report[STEP_SIZE] = chain.depth, chain.step_size
+    report[ACCEPTANCE] = chain.acceptance
+    chain.divergences += chain.ending == DIVERGED
+    chain.drawn += 1
+
+
+@kernel
+def _has_work(chain: State) -> bool:
+    if chain.phase == SAMPLING:
+        return bool(chain.drawn < chain.wanted and chain.divergences <= chain.divergence_limit)
+    return bool(chain.phase == ADAPTING)
+
+
+@kernel
+def run(address: int) -> int:
+    """Goes on until there is a signal, or no work left. Gives 1 if there is work left."""
+    chain = chain_at(address)
+    if chain.phase in (STARTING, MOVED, REOPENED):
+        _enter_warmup(chain)
+    while _has_work(chain):
+        if signal(chain) != RUN:
+            return 1
+        if exploring(chain):
+            explore_coordinates(chain)
+        else:
+            transition(chain)
+        if signal(chain) == STOP:
+            return 1
+        if chain.phase == SAMPLING:
+            _keep(chain)
+        else:
+            learn(chain)
+    return 0
+
+
+@kernel
+def normals(address: int, out: Pointer, count: int) -> None:
+    """The generator on its own, so that it can be tested."""
+    chain = chain_at(address)
+    build_ziggurat(chain.ziggurat)
+    fill_normal(chain, out, count)
+
+
+EXPORTS = {"run": (run, "i8(i8)"), "normals": (normals, "void(i8,f8*,i8)")}

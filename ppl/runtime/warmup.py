@@ -1,0 +1,159 @@
+"""The course of warm-up: growing windows, each ending in a new metric, until that settles.
+
+A closing window then tunes the step size alone.
+"""
+
+import math
+
+from ppl.runtime.chain import (
+    DENSE,
+    HALTED,
+    HMC,
+    LANDMARKS,
+    MALA,
+    MAX_DEPTH,
+    METROPOLIS,
+    POINTS,
+    SAMPLING,
+    STOP,
+)
+from ppl.runtime.hamiltonian import evaluate, position_of
+from ppl.runtime.interop import State, signal
+from ppl.runtime.jit import advance, kernel
+from ppl.runtime.metric_fit import fit_metric
+from ppl.runtime.step_size import restart_step_size, tune_step_size
+from ppl.runtime.vectors import scale
+
+_MAX_AGE = 700
+_MAX_ITERATIONS = 3000
+# Up to this level a random walk has no metric yet, and moves one coordinate at a time.
+_EXPLORING_LEVELS = 4
+
+
+@kernel
+def exploring(chain: State) -> bool:
+    return bool(
+        chain.method == METROPOLIS and chain.level < _EXPLORING_LEVELS and not chain.closing
+    )
+
+
+@kernel
+def open_window(chain: State, settled: bool) -> None:
+    length = int(4.0 * 1.5 ** float(chain.level) + 0.5)
+    # A step that must seldom fail takes longer to measure.
+    closing_length = min(max(chain.age // 3, int(7.0 / (1.0 - chain.target_accept))), 200)
+    if chain.fixed_warmup >= 0:
+        closing_length = chain.fixed_warmup - chain.iterations
+        left = closing_length - min(max(chain.fixed_warmup // 4, 10), 200)
+        settled = left <= 0
+        length = length if 2 * length <= left else left
+    chain.closing = settled
+    chain.window_length = closing_length if settled else length
+    chain.window_done, chain.window_steps, chain.window_log_density = 0, 0.0, 0.0
+    # Gradients teach the metric its shape long before trajectories cross the posterior.
+    chain.max_depth = MAX_DEPTH if settled else min(3 + (3 * chain.level + 2) // 4, MAX_DEPTH)
+    restart_step_size(chain)
+    if chain.window_length == 0:
+        chain.phase = SAMPLING
+
+
+@kernel
+def _leave_landmark(chain: State, mean_log_density: float) -> None:
+    """Notes where the chain is, and the log mass of a Gaussian like this neighbourhood."""
+    mass = mean_log_density
+    for i in range(chain.dimension):
+        mass += math.log(chain.scales[i])
+    for k in range(chain.rank):
+        mass += math.log1p(chain.stretches[k])
+    place = chain.landmark_count % LANDMARKS
+    position = position_of(chain, chain.current)
+    scale(advance(chain.landmarks, place * chain.width), 1.0, position, chain.width)
+    chain.landmark_masses[place] = mass
+    chain.landmark_count += 1
+
+
+@kernel
+def _has_settled(chain: State, effort: float) -> bool:
+    if chain.age < chain.minimum_age or chain.halt_age:
+        return bool(chain.iterations >= _MAX_ITERATIONS)
+    if chain.metric == DENSE and chain.rank < chain.dimension > 1:
+        return bool(chain.iterations >= _MAX_ITERATIONS)
+    if chain.age >= _MAX_AGE or chain.iterations >= _MAX_ITERATIONS:
+        return True
+    change = 0.0
+    for i in range(chain.dimension):
+        change = max(change, abs(math.log(chain.scales[i] / chain.old_scales[i])))
+    # The more a draw costs, the more a better metric can save.
+    enough = 70.0 * effort
+    if chain.method in (MALA, METROPOLIS):
+        enough = 450.0
+    return bool(chain.age >= enough and change < 0.3 + 0.08 * math.log(chain.dimension))
+
+
+@kernel
+def _close_window(chain: State) -> None:
+    length, dimension = chain.window_length, chain.dimension
+    mean_log_density, steps = chain.window_log_density / length, chain.window_steps / length
+    chain.travelling = mean_log_density > chain.best_log_density + 2.0 + math.sqrt(dimension)
+    chain.best_log_density = max(chain.best_log_density, mean_log_density)
+    if chain.travelling:
+        chain.travels += 1
+        chain.age = min(chain.age, 30)
+        chain.recent = min(length, chain.capacity)
+    else:
+        chain.age += length
+        chain.recent = min(chain.recent, (5 * length + 1) // 3)
+
+    ideal_steps = 3.5 * dimension**0.25 * math.sqrt(0.2 / (1.0 - chain.target_accept))
+    effort = 2.0 if chain.method in (MALA, METROPOLIS) else steps / ideal_steps
+    if chain.method == HMC:
+        chain.duration = 0.35 * steps * chain.step_size
+    scale(chain.old_scales, 1.0, chain.scales, chain.width)
+    if not exploring(chain):
+        fit_metric(chain)
+        if chain.age > length and not chain.travelling:
+            _leave_landmark(chain, mean_log_density)
+    # Short windows let the metric keep up with a travelling chain; a long road needs longer ones.
+    if not chain.travelling or (chain.travels % 4 == 0 and chain.level < 7):
+        chain.level += 1
+    open_window(chain, _has_settled(chain, effort))
+    if chain.halt_age and (chain.age >= chain.halt_age or chain.closing):
+        chain.phase = HALTED
+
+
+@kernel
+def learn(chain: State) -> None:
+    """From the transition just made."""
+    width, position = chain.width, position_of(chain, chain.current)
+    row = chain.iterations % chain.capacity * width
+    scale(advance(chain.past_positions, row), 1.0, position, width)
+    scale(advance(chain.past_gradients, row), 1.0, advance(position, width), width)
+    chain.iterations += 1
+    chain.recent = min(chain.recent + 1, chain.capacity)
+    chain.window_done += 1
+    chain.window_steps += chain.steps
+    chain.window_log_density += chain.log_densities[chain.current]
+    if not exploring(chain):
+        tune_step_size(chain)
+    if chain.window_done == chain.window_length:
+        if chain.closing:
+            chain.phase = SAMPLING
+        else:
+            _close_window(chain)
+
+
+@kernel
+def relearn(chain: State) -> None:
+    """The driver has put the current point and the recent draws into new coordinates."""
+    width, point = chain.width, (chain.current + 1) % POINTS
+    position = position_of(chain, point)
+    for back in range(chain.recent):
+        row = (chain.iterations - 1 - back) % chain.capacity * width
+        scale(position, 1.0, advance(chain.past_positions, row), width)
+        if signal(chain) == STOP or not math.isfinite(evaluate(chain, point)):
+            chain.recent = back
+            break
+        scale(advance(chain.past_gradients, row), 1.0, advance(position, width), width)
+    fit_metric(chain)
+    # The density has another level here, which is no sign of travel.
+    chain.best_log_density = math.inf
