@@ -16,6 +16,7 @@ Wording = str | Callable[[int], str | None] | None
 
 # Where no number, date or truth value could be meant. Labels have a shorter list.
 _EMPTY_MARKS = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"]
+_FEW_VALUES = 4  # up to which comparing with each value is faster than a join
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,4 +81,9 @@ def positions_in(known: pl.Series, values: pl.Series) -> Integers:
 def distinct(values: pl.Series) -> tuple[pl.Series, Array]:
     """The distinct values, and which of them each cell has. Slow work is then done once a value."""
     unique = values.unique()
-    return unique, positions_in(unique, values)
+    if len(unique) > _FEW_VALUES or values.dtype != pl.String:
+        return unique, positions_in(unique, values)
+    codes = np.zeros(len(values), dtype=np.uint8)
+    for code, value in enumerate(unique[1:], 1):
+        codes += values.eq_missing(value).to_numpy().view(np.uint8) * np.uint8(code)
+    return unique, codes

@@ -233,9 +233,14 @@ class Converter:
             raise refusal(
                 Code.WRONG_SHAPE, message, field.source, hint if found else None, field.span
             )
-        if found and labels is not None and labels.cast(pl.Int64, strict=False).null_count() > 1:
+        if found and labels is not None and len(labels) > 1 and not _are_codes(labels):
             message = (
                 f"`{field.key}` has no labels, so the order of {name} is not known: "
                 f"it could be {listed(labels, len(labels), most=4)}, or another"
             )
             raise refusal(Code.NO_ORDER, message, field.source, hint, field.span)
+
+
+def _are_codes(labels: pl.Series) -> bool:
+    """Integers have an order that nobody could mistake."""
+    return not labels.cast(pl.Int64, strict=False).has_nulls()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,9 +40,7 @@ _RIVAL_FORMS = (
     r"^(?<m>\d\d?)[-/](?<d>\d\d?)[-/](?<y>\d{4}|\d\d)$",
     r"^(?<y>\d\d)[-/](?<m>\d\d)[-/](?<d>\d\d)$",
 )
-_ANY_FORM = "|".join(_PLAIN_FORMS + _RIVAL_FORMS)
-for _group in "ymd":
-    _ANY_FORM = _ANY_FORM.replace(f"?<{_group}>", "")
+_ANY_FORM = re.sub(r"\?<[ymd]>", "", "|".join(_PLAIN_FORMS + _RIVAL_FORMS))
 _UNCLEAR_YEARS = range(40, 70)
 _MICROSECONDS_A_DAY = 86_400_000_000
 _WRITE_ISO = "write dates as year-month-day, such as 2025-04-03"
@@ -79,7 +78,11 @@ def read_dates(cells: Cells) -> Dates:
         f"is not a date written like the others of `{cells.name}`"
         if max(read)
         else f"is not a date, as `{cells.name}` must be",
-        _WRITE_ISO,
+        lambda i: (
+            "if this is a spreadsheet's day number, format the column as dates and save it again"
+            if re.fullmatch(r"\d{5}(\.\d+)?", str(cells.values[i]))
+            else _WRITE_ISO
+        ),
     )
     for other in others:
         _refuse_rival(cells, best[codes], other[codes])

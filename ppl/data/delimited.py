@@ -20,7 +20,7 @@ from ppl.ir.schema import Table
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"  # a file of one column, whose commas belong to its cells
 _CHUNK_BYTES = 1 << 22
-_BATCH_ROWS = 1 << 16
+_BATCH_ROWS = 1 << 10
 _LONGEST_CELL = 1 << 24
 _HEADER_LINES = 10
 
@@ -89,7 +89,8 @@ class DelimitedText:
             return None
         columns = dict(zip(wanted, frame.get_columns(), strict=True))
         rows = range(above + 1, above + 1 + height)
-        return Grid(self.name, "text", header, columns, rows, separator)
+        commas = (b'"' if separator == "," else b",") in self._text
+        return Grid(self.name, "text", header, columns, rows, separator, commas_in_cells=commas)
 
     def _read_records(self, header: Header, separator: str, above: int, start: int) -> Grid:
         wanted, width = columns_to_read(header), len(header.names)
@@ -118,13 +119,14 @@ class DelimitedText:
         if ragged:
             raise self._ragged(ragged, ragged_count, width, separator)
         warnings = account_for_blanks(self.name, header, skipped, rows[-1] if rows else 0)
+        columns = {position: column.rechunk() for position, column in columns.items()}
         numbers = np.array(rows, dtype=np.int64)
         return Grid(self.name, "text", header, columns, numbers, separator, warnings)
 
     def _records(self, separator: str, above: int, start: int) -> Iterator[tuple[int, list[str]]]:
         """Each record, with the line that it starts on."""
-        stream = io.BytesIO(_trim_after_quotes(self._text[start:], separator))
-        lines = (line.decode() if line.strip(b" \n") else "\n" for line in stream)
+        stream = io.BytesIO(_without_padding(self._text[start:], separator))
+        lines = io.TextIOWrapper(stream, encoding="utf-8", newline="\n")
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         row = above + 1
         usual_limit = csv.field_size_limit(_LONGEST_CELL)
@@ -161,8 +163,13 @@ class DelimitedText:
         return PplError(*errors)
 
 
-def _trim_after_quotes(text: bytes, separator: str) -> bytes:
-    return re.sub(b'" +(?=[%b\n]|\\Z)' % separator.encode(), b'"', text)
+def _without_padding(text: bytes, separator: str) -> bytes:
+    """Drops the spaces that `csv` would stumble on: after a quoted cell, or alone on a line."""
+    if separator == _NO_SEPARATOR:
+        text = re.sub(rb"(?m)^ +$", b"", text)
+    if b'" ' not in text:
+        return text
+    return re.sub(b'(?<![^%b\n]) *+("[^"]*+(?:""[^"]*+)*+") *' % separator.encode(), rb"\1", text)
 
 
 def _split_header(table: Table, lines: list[str], separator: str) -> tuple[Header, str, int]:
@@ -181,8 +188,12 @@ def _count_regular_lines(text: bytes, start: int, separator: bytes, width: int) 
     )
     content = bytes(set(range(256)) - set(separator + b'"\n'))
     skeleton = separator * (width - 1) + b"\n"
-    tail = text[max(start, len(text) - 1024) :]
-    end = len(text) - (len(tail) - len(tail.rstrip(b"\n")))
+    end = len(text)
+    while end > start:  # blank and separator-only lines at the end
+        line = max(text.rfind(b"\n", start, end), start - 1)
+        if text[line + 1 : end].strip(b" " + separator):
+            break
+        end = line
     total = 0
     while start < end:
         stop = text.find(b"\n", start + _CHUNK_BYTES, end)

@@ -53,7 +53,7 @@ def table_fields(table: Table, grid: Grid) -> list[Field]:
         if column.type.kind in ("real", "int") and grid.separator
         for position, _ in grid.header.found[column.name]
     ]
-    notation = Notation(grid.separator, numeric)
+    notation = Notation(grid.separator, numeric, grid.commas_in_cells)
     fields = []
     for column in table.columns:
         parts, axes, place = _lay_out_column(column, grid)
@@ -140,8 +140,8 @@ def value_field(declared: DataValue, entry: Entry) -> Field:
     if isinstance(items, list):
         items = [item[()] if isinstance(item, np.ndarray) else item for item in items]
     cells = Cells(frames.to_series(items, entry.place), declared.name, declared.span, place.at_flat)
-    parts_ = [_flat(cells, declared.type)]
-    return Field(declared.name, declared.type, declared.span, parts_, axes, place, entry.place)
+    cells = _flat(cells, declared.type)
+    return Field(declared.name, declared.type, declared.span, [cells], axes, place, entry.place)
 
 
 def _open_level(

@@ -10,13 +10,12 @@ from typing import IO, Any
 from ppl.data.delimited import DelimitedText
 from ppl.data.frames import from_parquet, from_records, is_records
 from ppl.data.grid import TableSource
-from ppl.data.problems import Code, quoted, refusal
-from ppl.diagnostics import PplError, did_you_mean
+from ppl.data.problems import MOST_BYTES, Code, quoted, refusal, too_large
+from ppl.diagnostics import did_you_mean
 
 STANDARD_INPUT = Path("-")
-MOST_BYTES = 4 << 30
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
-_SUFFIXES = (*_TEXT_SUFFIXES, ".json", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods")
+_SUFFIXES = (*_TEXT_SUFFIXES, ".json", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -73,7 +72,7 @@ def _read_bytes(path: Path) -> bytes:
         if path == STANDARD_INPUT:
             content = _read_bounded(name, sys.stdin.buffer)
         elif path.stat().st_size > MOST_BYTES:
-            raise _too_large(name)
+            raise too_large(name)
         else:
             with path.open("rb") as file:
                 content = file.read() if path.is_file() else _read_bounded(name, file)
@@ -102,14 +101,9 @@ def _read_bounded(name: str, stream: IO[bytes] | io.BufferedIOBase) -> bytes:
     content = io.BytesIO()
     while block := stream.read(1 << 22):
         if content.tell() + len(block) > MOST_BYTES:
-            raise _too_large(name)
+            raise too_large(name)
         content.write(block)
     return content.getvalue()
-
-
-def _too_large(name: str) -> PplError:
-    message = f"the data is larger than the limit of {MOST_BYTES >> 30} GiB for one file"
-    return refusal(Code.TOO_LARGE, message, name, "keep only the declared columns, in Parquet")
 
 
 def _to_utf8(name: str, content: bytes) -> bytes:

@@ -177,9 +177,10 @@ def _from_lists(values: list[Any], place: str) -> pl.Series:
     if any(map(is_sequence, items)):
         raise refusal(Code.WRONG_SHAPE, "the arrays are nested too deeply", place)
     lengths = np.array([len(row) for row in rows])
-    spans = pl.DataFrame({"start": np.cumsum(lengths) - lengths, "length": lengths})
-    flat = pl.lit(_from_objects(items, place)).implode()
-    return spans.select(flat.list.slice(pl.col("start"), pl.col("length"))).to_series()
+    owners = np.repeat(np.arange(len(rows)), lengths)
+    flat = pl.DataFrame({"owner": owners, "item": _from_objects(items, place)})
+    filled = flat.group_by("owner", maintain_order=True).agg("item")["item"]
+    return filled.gather(pl.Series(np.cumsum(lengths > 0) - 1).set(pl.Series(lengths == 0), None))
 
 
 def _text(value: object) -> str | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-import numpy as np
 import polars as pl
 
 from ppl.data.cells import mask, trimmed
@@ -27,6 +26,7 @@ class Grid:
     rows: range | Integers
     separator: str | None = None
     warnings: tuple[Diagnostic, ...] = ()
+    commas_in_cells: bool = True  # false if the file's bytes show that there can be none
 
     @property
     def typed(self) -> bool:
@@ -62,10 +62,11 @@ def columns_to_read(header: Header) -> list[int]:
 
 
 def blank_rows(columns: list[pl.Series]) -> Mask:
-    blank = np.ones(len(columns[0]), dtype=bool)
+    first = columns[0]
+    blank = ~mask((first >= "!") & (first < "\x7f"))  # cheaply rules out most rows
     for column in columns:
         if blank.any():
-            blank &= mask((trimmed(column) == "").fill_null(True))
+            blank[blank] = mask((trimmed(column.filter(blank)) == "").fill_null(True))
     return blank
 
 

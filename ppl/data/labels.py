@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ppl.data.cells import Cells, distinct, mask, positions_in, trimmed
-from ppl.data.dataset import Integers, Mask
+from ppl.data.dataset import Array, Integers, Mask
 from ppl.data.numerals import LARGEST_INTEGER
 from ppl.data.problems import Code, quoted
 
@@ -23,7 +23,7 @@ class Labelled:
 
     cells: Cells
     labels: pl.Series
-    codes: Integers
+    codes: Array
 
     def where(self, condition: pl.Series) -> Mask:
         """A condition on the labels, as a condition on the cells."""

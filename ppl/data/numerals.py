@@ -56,12 +56,12 @@ class Notation:
 
     separator: str | None = None
     columns: Sequence[pl.Series] = ()
+    commas_in_cells: bool = True
 
     @cached_property
     def points_may_group(self) -> bool:
-        return self.separator == ";" or any(
-            column.str.contains(",", literal=True).any() for column in self.columns
-        )
+        commas = (column.str.contains(",", literal=True).any() for column in self.columns)
+        return self.separator == ";" or (self.commas_in_cells and any(commas))
 
     @cached_property
     def marks(self) -> set[str]:
@@ -106,7 +106,7 @@ def _read_spelled(cells: Cells, notation: Notation, whole: bool) -> Reals:
             Code.BAD_CELL,
             unread & ~means_empty(cells.values),
             _not_a_number(cells),
-            "write a plain number, with no unit or sign such as % or $; "
+            "write a plain number such as -12.5, with no unit, % or brackets; "
             "if the value is missing, leave the cell empty or write NA",
         )
     marks = notation.marks_in(readings)

@@ -9,6 +9,7 @@ from enum import StrEnum
 from ppl.diagnostics import Diagnostic, PplError, Span
 
 SHOWN = 3
+MOST_BYTES = 4 << 30
 _MOST_ERRORS = 30
 _LONGEST_QUOTE = 60
 
@@ -71,6 +72,11 @@ def refusal(
     span: Span | None = None,
 ) -> PplError:
     return PplError(problem(code, message, place, hint, span))
+
+
+def too_large(file: str) -> PplError:
+    message = f"the data is larger than the limit of {MOST_BYTES >> 30} GiB for one file"
+    return refusal(Code.TOO_LARGE, message, file, "keep only the declared columns, in Parquet")
 
 
 class Problems:

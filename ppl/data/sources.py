@@ -50,8 +50,7 @@ class _Assignment:
         self.loose_entries: list[tuple[str, dict[str, object]]] = []
 
     def run(self, data: object, settings: Mapping[str, object]) -> Given:
-        several = isinstance(data, list | tuple) and not self._are_rows(data)
-        for item in data if several and isinstance(data, list | tuple) else [data]:
+        for item in data if isinstance(data, list | tuple) else [data]:
             with self.problems.gathering():
                 self._add(item)
         for name, value in settings.items():
@@ -66,15 +65,6 @@ class _Assignment:
         self._require_all()
         self.problems.stop_if_any()
         return self.given
-
-    def _are_rows(self, data: Any) -> bool:
-        """Tells `[{"y": 1}, {"y": 2}]` from a list of sources."""
-        declared = self.schema.tables.keys() | self.schema.values.keys()
-        return frames.is_records(data) and not any(
-            key in declared or frames.is_sequence(value) or _is_path(value) or _holds_table(value)
-            for key, value in data[0].items()
-            if not isinstance(value, str) or key in declared or formats.is_data_file(Path(value))
-        )
 
     def _add(self, item: Any) -> None:
         if item is None:
@@ -259,11 +249,20 @@ class _Assignment:
         used = {names[position] for header in takers for position in header.positions}
         unset = [name for name in self.schema.values if name not in self.given.values]
         for name, value in entries.items():
-            # Stan's data has sizes such as `N`, which a model here has no need to declare.
-            harmless = takers or (type(value) is int and self.given.values | self.given.tables)
+            harmless = takers or (type(value) is int and value in self._lengths())
             if name not in used and (not harmless or _misspells(name, unset)):
                 with self.problems.gathering():
                     raise self._undeclared(name, source)
+
+    def _lengths(self) -> set[int]:
+        """Stan's data gives the sizes of its arrays, which a model here has no need to declare."""
+        lengths = set()
+        for entry in self.given.values.values():
+            level: Any = entry.value
+            while frames.is_sequence(level):
+                lengths.add(len(level))
+                level = next(iter(level), None)
+        return lengths
 
     def _undeclared(self, name: str, place: str) -> PplError:
         known = [*self.schema.tables, *self.schema.values]

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -10,10 +14,10 @@ from ppl.data.grid import Grid
 from ppl.data.numerals import rough_numbers
 from ppl.data.problems import Code, and_more, quoted, refusal
 
-_SUMMARY = (
-    r"(?i)^((grand|sub|overall)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean)"
-    r"( ?\(.*\))? ?:?$"
+_TOTAL = re.compile(
+    r"((grand|sub|overall)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt)( ?\(.*\))? ?:?", re.I
 )
+_AVERAGE = re.compile(r"(average|avg|mean):?", re.I)
 _LAST_ROWS = 3
 
 
@@ -53,18 +57,21 @@ def _refuse_summary(grid: Grid, row: int, text: dict[int, str]) -> None:
     ]
     if not numeric:
         return
-    is_word = pl.Series(list(text.values())).str.contains(_SUMMARY)
-    for position, named in zip(text, is_word, strict=True):
-        column, cell = grid.columns[position], text[position]
-        if named:
+    last = row == len(grid.rows) - 1
+
+    def agreeing(statistic: Callable[..., Any]) -> list[bool]:
+        return [_summarises(grid.columns[i], row, statistic) for i in numeric]
+
+    for position, cell in text.items():
+        column = grid.columns[position]
+        if _TOTAL.fullmatch(cell):
             # A word that other rows have too is a label, unless the numbers say otherwise.
-            alone = row > 0 and (trimmed(column) == cell).sum() == 1
-            found = alone or any(_is_sum(grid.columns[i], row, text[i]) for i in numeric)
-        elif not cell and position not in numeric and row == len(grid.rows) - 1 and row > 2:
-            alone = (trimmed(column).fill_null("") == "").sum() == 1
-            found = alone and all(_is_sum(grid.columns[i], row, text[i]) for i in numeric)
+            found = (last and _stands_alone(column, cell)) or any(agreeing(np.sum))
+        elif _AVERAGE.fullmatch(cell):
+            found = _stands_alone(column, cell) and all(agreeing(np.mean))
         else:
-            found = False
+            unnamed = last and not cell and position not in numeric
+            found = unnamed and _stands_alone(column, cell) and all(agreeing(np.sum))
         if found:
             what = f"is called {quoted(cell)}" if cell else "has the sums of the rows above"
             raise refusal(
@@ -75,11 +82,18 @@ def _refuse_summary(grid: Grid, row: int, text: dict[int, str]) -> None:
             )
 
 
-def _is_sum(column: pl.Series, row: int, cell: str) -> bool:
-    return len(column) > 2 and any(
-        numbers[row] != 0 and np.isclose(np.nansum(numbers) - numbers[row], numbers[row], rtol=1e-3)
-        for numbers in rough_numbers(column)
-    )
+def _stands_alone(column: pl.Series, cell: str) -> bool:
+    return bool((trimmed(column).fill_null("") == cell).sum() == 1)
+
+
+def _summarises(column: pl.Series, row: int, statistic: Callable[..., Any]) -> bool:
+    """Whether a cell is the statistic of those above it or, in the first row, below it."""
+    for numbers in rough_numbers(column):
+        others = numbers[:row] if row else numbers[1:]
+        others = others[np.isfinite(others)]
+        if np.count_nonzero(others) > 2 and np.isclose(statistic(others), numbers[row], 2e-3, 0):
+            return True
+    return False
 
 
 def _refuse_note(grid: Grid, row: int, text: dict[int, str]) -> None:

@@ -3,6 +3,7 @@
 import ast
 import re
 
+import numpy as np
 import pytest
 
 from ppl.data.binding import load
@@ -61,3 +62,14 @@ def errors_of(declarations, data=None, **settings):
     with pytest.raises(PplError) as caught:
         bind(declarations, data, **settings)
     return caught.value.diagnostics
+
+
+def error_of(declarations, data=None, **settings):
+    (only,) = errors_of(declarations, data, **settings)
+    return only
+
+
+def plain(dataset):
+    """Arrays and labels as lists, with None for NaN, so that datasets can be compared."""
+    arrays = {k: np.where(np.isnan(a), None, a).tolist() for k, a in dataset.arrays.items()}
+    return arrays | {name + "#labels": list(labels) for name, labels in dataset.labels.items()}
