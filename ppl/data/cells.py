@@ -40,6 +40,7 @@ class Cells:
         found = []
         for i in where[:most].tolist():
             value = self.values[i]
+            value = value.to_list() if isinstance(value, pl.Series) else value
             subject = "an empty cell" if value is None or not str(value).strip() else quoted(value)
             more = and_more(len(where), most, "cell") if i == where[:most][-1] else ""
             message = f"{subject} {_word(complaint, i)}{more}"

@@ -163,7 +163,7 @@ def _open_level(
         opened.extend((item[key] for key in keys) if isinstance(item, Mapping) else item)
     if isinstance(keys, range):
         return keys, opened
-    return frames.to_series(keys, place.at_flat(0)).cast(pl.String).fill_null("").to_list(), opened
+    return [frames.spelled(key) or "" for key in keys], opened
 
 
 def _with_labels(item: Any) -> Any:

@@ -164,7 +164,7 @@ def _from_objects(values: list[Any], place: str) -> pl.Series:
                 break
     if any(map(is_sequence, values)):
         return _from_lists(values, place)
-    return pl.Series([_text(value) for value in values], dtype=pl.String)
+    return pl.Series([spelled(value) for value in values], dtype=pl.String)
 
 
 def _from_lists(values: list[Any], place: str) -> pl.Series:
@@ -183,7 +183,7 @@ def _from_lists(values: list[Any], place: str) -> pl.Series:
     return filled.gather(pl.Series(np.cumsum(lengths > 0) - 1).set(pl.Series(lengths == 0), None))
 
 
-def _text(value: object) -> str | None:
+def spelled(value: object) -> str | None:
     """Values of mixed types are spelled out, and then read like a file's."""
     if isinstance(value, bool | np.bool_):
         return str(value).lower()

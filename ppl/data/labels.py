@@ -9,6 +9,7 @@ import polars as pl
 
 from ppl.data.cells import Cells, distinct, mask, positions_in, trimmed
 from ppl.data.dataset import Array, Integers, Mask
+from ppl.data.frames import to_series
 from ppl.data.numerals import LARGEST_INTEGER
 from ppl.data.problems import Code, quoted
 
@@ -56,8 +57,9 @@ def split_words(cells: Cells) -> tuple[Cells, Integers]:
     if not isinstance(lists.dtype, pl.List):
         lists = lists.cast(pl.String).str.extract_all(r"\S+")
     counts = lists.list.len().fill_null(0).cast(pl.Int64).to_numpy()
-    words = lists.filter(counts > 0).explode()
-    words = words.cast(pl.String) if words.dtype in (pl.Categorical, pl.Enum, pl.Null) else words
+    words = to_series(lists.filter(counts > 0).explode(), cells.name)
+    if words.dtype.is_nested():
+        cells.refuse(Code.WRONG_SHAPE, counts > 0, "has arrays in place of words", most=1)
 
     def locate(word: int) -> str:
         return cells.locate(int(np.searchsorted(np.cumsum(counts), word, side="right")))

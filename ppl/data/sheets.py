@@ -6,6 +6,7 @@ import io
 import posixpath
 import re
 import zipfile
+import zlib
 from collections.abc import Callable
 from functools import cached_property, partial, reduce
 from xml.etree import ElementTree
@@ -20,6 +21,10 @@ from ppl.data.problems import MOST_BYTES, Code, and_more, quoted, refusal, too_l
 from ppl.diagnostics import PplError
 from ppl.ir.schema import Table
 
+_DAMAGE = (
+    *(fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError),
+    *(EOFError, KeyError, RuntimeError, ValueError),
+)
 _FORMULA = rb"<f[^>]*+(?:(?<=/)>|>[^<]*+</f>)"
 _FAILED_CELL = re.compile(
     rb'<c r="(?P<letters>[A-Z]+)(?P<row>\d+)"(?:'
@@ -40,12 +45,7 @@ def open_workbook(name: str, content: bytes) -> list[Sheet]:
             for title in workbook.sheet_names
             if "worksheets/" in members[title]
         ]
-    except (
-        fastexcel.FastExcelError,
-        zipfile.BadZipFile,
-        KeyError,
-        ElementTree.ParseError,
-    ) as error:
+    except _DAMAGE as error:
         raise _unreadable(name, error) from None
 
 
@@ -62,7 +62,8 @@ def _sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
 
 
 def _unreadable(name: str, error: Exception) -> PplError:
-    message = f"this is not a workbook that can be read ({str(error).splitlines()[0]})"
+    reason = str(error).partition("\n")[0]
+    message = f"this is not an xlsx workbook that can be read ({reason})"
     return refusal(Code.MALFORMED, message, name, "save it again as .xlsx, with no password")
 
 
@@ -112,8 +113,12 @@ class Sheet:
 
     def _refuse_failed_formulas(self, header: Header, above: int) -> None:
         """fastexcel reads these as empty cells, which would pass for missing values."""
+        try:
+            markup = self._markup()
+        except _DAMAGE as damage:
+            raise _unreadable(self.name, damage) from None
         wanted, failed = set(header.positions), []
-        for cell in _FAILED_CELL.finditer(self._markup()):
+        for cell in _FAILED_CELL.finditer(markup):
             column = reduce(lambda n, letter: 26 * n + letter - 64, cell["letters"], 0) - 1
             position, row = column - self._first_column, int(cell["row"])
             if position in wanted and row > above and cell["error"] != b"#N/A":

@@ -175,3 +175,4 @@ def test_lists(save):
     assert dataset.locate("t.text", (1,)) == "data.csv, row 2, column text"
     error = error_of("dim S = 3; data t { x: list[S] }", {"x": ["0 1", "", "2 7"]})
     assert (error.code, error.place) == ("E0428", "data, x[2]")
+    assert error_of("dim W; data t { x: list[W] }", {"x": pl.Series([[[1]]])}).code == "E0426"
