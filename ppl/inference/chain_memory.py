@@ -23,12 +23,12 @@ class ChainMemory:
     """One allocation that starts and ends on a cache line, so that chains never share one."""
 
     def __init__(self, target: Target, settings: Settings, index: int) -> None:
-        dimension = target.dimension
+        dimension, width = target.dimension, padded(max(target.dimension, 1))
         max_rank = _max_rank(dimension, settings.metric)
-        capacity = max(256, 3 * max_rank // 2) if max_rank else 128
+        capacity = _history_length(dimension, max_rank)
         self._spans: dict[str, slice] = {}
         end = padded(ctypes.sizeof(Chain) // 8)
-        for name, size in _sizes(dimension, max_rank, capacity).items():
+        for name, size in _sizes(dimension, width, max_rank, capacity).items():
             self._spans[name] = slice(end, end + size)
             end += padded(size)
         memory = np.zeros(end + 2 * BLOCK)
@@ -40,7 +40,7 @@ class ChainMemory:
         for name, span in self._spans.items():
             setattr(chain, name, self.address + 8 * span.start)
         self.point_at("workspace", self._workspace)
-        chain.model, chain.dimension, chain.width = target.address, dimension, padded(dimension)
+        chain.model, chain.dimension, chain.width = target.address, dimension, width
         chain.method, chain.metric = METHODS.index(settings.method), METRICS.index(settings.metric)
         chain.proposals = _proposals(settings.method, dimension)
         chain.target_accept = settings.target_accept or _TARGET_ACCEPT[settings.method]
@@ -96,9 +96,14 @@ def _max_rank(dimension: int, metric: str) -> int:
     return dimension if metric == "dense" or dimension <= _AUTO_DENSE_DIMENSION else _MAX_LOW_RANK
 
 
-def _sizes(dimension: int, rank: int, capacity: int) -> dict[str, int]:
+def _history_length(dimension: int, max_rank: int) -> int:
+    """How many warm-up draws a chain keeps: enough for its metric, and fewer if they are huge."""
+    return max(min(256, (1 << 23) // max(dimension, 1)), 24, 3 * max_rank // 2)
+
+
+def _sizes(dimension: int, width: int, rank: int, capacity: int) -> dict[str, int]:
     """In doubles. What a leapfrog step touches comes first."""
-    width, side = padded(dimension), padded(rank)
+    side = padded(rank)
     subspace = rank * (2 * padded(capacity + rank) + 2 * side) + 2 * side + capacity
     return {
         "ziggurat": 257,

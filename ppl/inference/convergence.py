@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.inference.statistics import Statistics, summarise
+from ppl.inference.statistics import Statistics, ebfmi, summarise
 from ppl.inference.target import Floats, Target
 
 Mask = NDArray[np.bool_]
@@ -16,6 +16,7 @@ MAX_DRAWS = 32_000
 MAX_BYTES = 2 << 30
 # Chains whose R-hat is above this have not even found the same region.
 FAR_APART = 1.2
+LOW_EBFMI = 0.3
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,13 @@ def more_draws(assessment: Assessment, drawn: int, cap: int, saturated: bool) ->
     return min(2 * drawn, cap) if hoped_for >= assessment.required_ess and drawn < reach else None
 
 
-def tolerable_divergences(draws: int) -> int:
-    """Of so many draws over all chains."""
+def most_divergences(draws: int) -> int:
+    """What so many draws, over all chains, can tolerate at best."""
     return draws // 1000
+
+
+def tolerable_divergences(assessment: Assessment, energy: Floats) -> int:
+    """Slow chains seldom reach a place that they cannot enter, so each failure there means more."""
+    if energy.shape[1] < 2 or ebfmi(energy).min() < LOW_EBFMI:
+        return 0
+    return int(min(most_divergences(energy.size), assessment.least_ess / 500))

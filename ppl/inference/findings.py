@@ -7,22 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.inference.convergence import FAR_APART, Assessment, Mask, tolerable_divergences
+from ppl.inference.convergence import FAR_APART, LOW_EBFMI, Assessment, Mask, tolerable_divergences
+from ppl.inference.landmarks import abandoned_mode
 from ppl.inference.statistics import ebfmi, summarise
 from ppl.inference.target import Floats, Target
 from ppl.results.posterior import Finding
 from ppl.runtime.chain import DIVERGED, ENDING, ENERGY, HIT_WALL, MAX_DEPTH, TOO_DEEP
 
-_LOW_EBFMI = 0.3
+# Below this, funnels whose draws pass every other check were still biased.
+_FATAL_EBFMI = 0.25
 _RESHAPE = "tighter priors on scales, or another way to write the model, often remove the cause"
-
-
-@dataclass(frozen=True)
-class Landmarks:
-    """Points of warm-up, and how the log mass near each compares with where the chains settled."""
-
-    positions: Floats
-    excess_mass: Floats
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,7 @@ class Evidence:
     positions: Floats
     reports: Floats
     assessment: Assessment
-    landmarks: Landmarks
+    landmarks: Floats
     length_was_given: bool
 
     def ended(self, ending: int) -> Mask:
@@ -138,7 +132,7 @@ def _divergences(evidence: Evidence) -> Iterator[Finding]:
     if count == 0:
         return
     what = f"{count:,} of {diverged.size:,} transitions diverged"
-    if count <= tolerable_divergences(diverged.size) and evidence.assessment.converged:
+    if count <= tolerable_divergences(evidence.assessment, evidence.reports[..., ENERGY]):
         yield Finding(f"{what}, too few to affect the estimates.")
         return
     # Away from any cause, one divergence in ten would start from each outer tenth of a variable.
@@ -162,22 +156,18 @@ def _divergences(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _abandoned_mode(evidence: Evidence) -> Iterator[Finding]:
-    """A stay in warm-up that was far from every draw, at a place of comparable mass."""
-    found, landmarks = evidence.assessment, evidence.landmarks
-    weighty = landmarks.positions[landmarks.excess_mass > -4.0]
-    if not found.converged or not len(weighty):
+    found = evidence.assessment
+    if not found.converged:
         return
-    summary, values = found.statistics, evidence.target.unknowns(weighty)
-    far = (np.abs(values - summary.mean) > 6 * summary.sd).any(axis=0) & np.isfinite(found.ess)
-    draws = found.values[..., far]
-    lowest, highest = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
-    gaps = np.zeros(len(far))
-    outside = np.maximum(values[:, far] - highest, lowest - values[:, far])
-    gaps[far] = outside.max(axis=0) / (highest - lowest)
-    if (gaps > 0.5).any():
+    mode = abandoned_mode(evidence.target, evidence.landmarks, evidence.positions)
+    if mode is not None:
+        summary = found.statistics
+        distance = np.abs(evidence.target.unknowns(mode[None])[0] - summary.mean) / summary.sd
+        distance = np.where(np.isfinite(found.ess), np.nan_to_num(distance), 0.0)
+        names = evidence.names(distance >= min(4.0, distance.max()), distance)
         yield Finding(
-            f"In warm-up a chain found another mode of {evidence.names(gaps > 0.5, gaps)} and "
-            "abandoned it, so the draws may leave out much of the posterior.",
+            f"In warm-up a chain found another mode of {names} and abandoned it, "
+            "so the draws may leave out much of the posterior.",
             "Run more chains to see the modes, and use priors that say which is meant.",
             fatal=True,
         )
@@ -187,14 +177,14 @@ def _energy(evidence: Evidence) -> Iterator[Finding]:
     if evidence.method not in ("nuts", "hmc") or evidence.positions.shape[1] < 100:
         return
     fractions = ebfmi(evidence.reports[..., ENERGY])
-    if fractions.min() < _LOW_EBFMI:
+    if fractions.min() < LOW_EBFMI:
         found = evidence.assessment
         slowest = found.ess <= 1.5 * found.least_ess
         yield Finding(
             f"The chains move slowly between levels of energy (E-BFMI {fractions.min():.2f}), and "
             f"may miss the tails of {evidence.names(slowest, -found.ess)}.",
             f"This is the mark of a funnel or of heavy tails; {_RESHAPE}.",
-            fatal=bool(np.median(fractions) < 0.2),
+            fatal=bool(np.median(fractions) < _FATAL_EBFMI),
         )
 
 
@@ -219,10 +209,15 @@ def _walls(evidence: Evidence) -> Iterator[Finding]:
 
 def _heavy_tails(evidence: Evidence) -> Iterator[Finding]:
     found = evidence.assessment
-    # The ratio is 0.3 for a normal, and about 0.4 where the variance only just exists.
-    ratio = found.statistics.sd / (found.statistics.q95 - found.statistics.q5)
-    heavy = (ratio > 1.0) & np.isfinite(ratio) & np.isfinite(found.ess)
-    if heavy.any() and found.converged:
+    summary = found.statistics
+    # A cheap screen, where a normal has 0.3, and then Hill's estimate: 1 for a Cauchy.
+    ratio = summary.sd / (summary.q95 - summary.q5)
+    heavy = (ratio > 0.4) & np.isfinite(ratio) & np.isfinite(found.ess) & found.converged
+    for element in np.flatnonzero(heavy):
+        distances = np.sort(np.abs(found.values[..., element] - summary.q50[element]), axis=None)
+        tail = distances[-len(distances) // 20 :]
+        heavy[element] = np.log(tail / tail[0]).mean() > 0.6
+    if heavy.any():
         yield Finding(
             f"The tails of {evidence.names(heavy, ratio)} are so heavy that a few draws decide "
             "the mean and the standard deviation, which may not exist.",

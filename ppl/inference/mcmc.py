@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from ppl.inference import convergence
 from ppl.inference.chains import Chains
 from ppl.inference.convergence import Assessment
-from ppl.inference.findings import Evidence, Landmarks, judge
+from ppl.inference.findings import Evidence, judge
+from ppl.inference.landmarks import weighty_landmarks
 from ppl.inference.settings import Settings
 from ppl.inference.target import Floats, Target
 from ppl.native.library import load_library
@@ -80,17 +81,19 @@ class _Sampling:
         cap = settings.draws or convergence.draw_cap(settings.chains, self._target.dimension)
         count = first = settings.draws or min(convergence.FIRST_DRAWS, cap)
         while True:
-            retry = self._next_retry()
-            tolerable = convergence.tolerable_divergences(settings.chains * count)
-            chains.draw(count, tolerable if retry else None)
-            if retry and chains.divergences > tolerable:
+            retry, limit = self._next_retry(), convergence.most_divergences(settings.chains * count)
+            chains.draw(count, limit if retry else None)
+            if not (retry and chains.divergences > limit):
+                self._finished = time.perf_counter()
+                self._progress.update("checking", 0, None)
+                assessment = convergence.assess(self._target, chains.positions, settings.threads)
+                energy = chains.reports[..., layout.ENERGY]
+                limit = convergence.tolerable_divergences(assessment, energy)
+            if retry and chains.divergences > limit:
                 self._retried_after += chains.divergences
                 chains.reopen_warmup(retry)
                 count = first
                 continue
-            self._finished = time.perf_counter()
-            self._progress.update("checking", 0, None)
-            assessment = convergence.assess(self._target, chains.positions, settings.threads)
             saturated = np.mean(chains.reports[..., layout.ENDING] == layout.TOO_DEEP) > 0.5
             more = convergence.more_draws(assessment, count, cap, bool(saturated))
             if more is None:
@@ -110,7 +113,7 @@ class _Sampling:
             chains.positions,
             chains.reports,
             assessment,
-            self._landmarks(),
+            weighty_landmarks(chains.members),
             length_was_given=self._settings.draws is not None,
         )
         findings = judge(evidence)
@@ -121,17 +124,6 @@ class _Sampling:
             )
             findings.append(Finding(message))
         return findings
-
-    def _landmarks(self) -> Landmarks:
-        members = self._chains.members
-        masses = [m.values("landmark_masses")[: m.state.landmark_count] for m in members]
-        latest = [
-            mass[(member.state.landmark_count - 1) % layout.LANDMARKS]
-            for member, mass in zip(members, masses, strict=True)
-            if len(mass)
-        ]
-        positions = np.concatenate([member.landmarks for member in members])
-        return Landmarks(positions, np.concatenate(masses) - min(latest, default=0.0))
 
     def _describe_metric(self) -> str:
         """Chains choose for themselves; this is the middle one."""

@@ -6,7 +6,7 @@ from ppl.runtime.chain import BLOCK, COMPLETE, DIVERGED, HIT_WALL
 from ppl.runtime.chain_random import fill_normal
 from ppl.runtime.interop import State, call_model
 from ppl.runtime.jit import Pointer, advance, kernel
-from ppl.runtime.vectors import add_multiple, combine, dot, load, spread, store, total
+from ppl.runtime.vectors import add_combination, combine, dot, load, scale, spread, store, total
 
 MAX_ENERGY_ERROR = 1000.0
 
@@ -38,8 +38,8 @@ def stretch(chain: State, out: Pointer, vector: Pointer) -> None:
         for k in range(chain.rank):
             direction = advance(chain.directions, k * width)
             chain.loadings[k] = chain.stretches[k] * dot(direction, vector, width)
-        combine(out, chain.loadings, chain.directions, chain.rank, width)
-        add_multiple(out, 1.0, vector, width)
+        scale(out, 1.0, vector, width)
+        add_combination(out, chain.loadings, chain.directions, chain.rank, width)
 
 
 @kernel

@@ -179,6 +179,8 @@ def fit_metric(chain: State) -> None:
             break
         find_subspace(chain, draws, gradients, count, basis, size, scratch)
         chain.misfit = fit_subspace(chain, draws, gradients, count, basis, size, reach, scratch)
+        if signal(chain) == STOP:
+            return
         _sort_directions(chain, size)
         chain.rank = _choose_rank(chain, size)
         if chain.rank == 0:

@@ -4,12 +4,15 @@ import math
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ppl.runtime.chain import BLOCK, COMPLETE, MAX_DEPTH, STOP, TOO_DEEP
+from ppl.runtime.chain import BLOCK, COMPLETE, HIT_WALL, MAX_DEPTH, STOP, TOO_DEEP
 from ppl.runtime.chain_random import uniform
 from ppl.runtime.hamiltonian import ending_of, leapfrog, refresh_momentum, tally
 from ppl.runtime.interop import State, signal
 from ppl.runtime.jit import Pointer, advance, kernel
 from ppl.runtime.vectors import load, scale, spread, store, total
+
+# Trajectories reach a wall whatever the step size, so the tuner counts it as only half a failure.
+_WALL_CREDIT = 0.5
 
 
 @kernel
@@ -89,6 +92,8 @@ def nuts_transition(chain: State, step: float) -> None:
             near, momentum = point, after
             chain.steps += 1
             chain.ending = ending_of(chain, point, energy - initial)
+            if chain.ending == HIT_WALL:
+                tally(chain, _WALL_CREDIT)
             if chain.ending != COMPLETE or signal(chain) == STOP:
                 return
             leaf_weight = math.exp(initial - energy)

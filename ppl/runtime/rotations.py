@@ -12,9 +12,13 @@ from ppl.runtime.vectors import add_multiple, dot, load, scale, spread, store
 
 
 @kernel
-def orthonormalise(rows: Pointer, count: int, width: int, factor: Pointer, stride: int) -> None:
+def orthonormalise(
+    chain: State, rows: Pointer, count: int, width: int, factor: Pointer, stride: int
+) -> None:
     """Gram-Schmidt. The old rows are the lower triangle of `factor` times the new ones."""
     for i in range(count):
+        if signal(chain) == STOP:
+            return
         row = advance(rows, i * width)
         factor[i * stride + i] = norm = math.sqrt(dot(row, row, width))
         scale(row, 1.0 / norm if norm > 0.0 else 0.0, row, width)

@@ -50,7 +50,7 @@ def find_subspace(
             combine(row, scratch, draws, count, width)
         # Twice at the end, because rows that were nearly dependent come out of one pass askew.
         for _ in range(1 + iteration):
-            orthonormalise(basis, size, width, scratch, size)
+            orthonormalise(chain, basis, size, width, scratch, size)
     add_multiple(draws, -1.0, gradients, count * width)
 
 
@@ -100,8 +100,10 @@ def fit_subspace(
 
     # Whiten the gradients. That turns their ridge into the inverse of their factor.
     clear(work, 2 * side * size)
-    orthonormalise(g, size, length, work, 2 * side)
+    orthonormalise(chain, g, size, length, work, 2 * side)
     for i in range(size):
+        if signal(chain) == STOP:
+            return 1.0
         for j in range(size):
             axes[2 * side * i + j] = g[i * length + count + j] / ridge
             weights[j] = work[2 * side * j + i]
@@ -110,8 +112,8 @@ def fit_subspace(
         )
 
     # Along the principal axes of the draws in those coordinates, meet the gradients half-way.
-    orthonormalise(g, size, length, work, 2 * side)
-    rotate_apart(chain, work, size, side, side, 2 * side, squares, 0.02)
+    orthonormalise(chain, g, size, length, work, 2 * side)
+    rotate_apart(chain, work, size, side, side, 2 * side, squares, 1e-3)
     spread = 0.0
     for i in range(size):
         norm, axis = math.sqrt(squares[i]), advance(axes, 2 * side * i)
@@ -121,6 +123,8 @@ def fit_subspace(
 
     rotate_apart(chain, axes, size, side, 0, 2 * side, squares, 1e-5)
     for i in range(size):
+        if signal(chain) == STOP:
+            return 1.0
         norm, axis = math.sqrt(squares[i]), advance(axes, 2 * side * i)
         scale(axis, 1.0 / norm, axis, side)
         combine(g, axis, x, size, length)

@@ -70,6 +70,7 @@ def _random_walk_proposal(chain: State, step: float) -> None:
     fill_normal(chain, chain.momenta, chain.dimension)
     drift(chain, chain.current, point, chain.momenta, step / math.sqrt(chain.dimension))
     _accept_by_density(chain, point)
+    chain.energy = -chain.log_densities[chain.current]
 
 
 @kernel

@@ -121,16 +121,22 @@ def project(out: Pointer, rows: Pointer, count: int, vector: Pointer, width: int
 
 
 @kernel
+def add_combination(out: Pointer, weights: Pointer, rows: Pointer, count: int, width: int) -> None:
+    """Adds the weighted sum of `count` rows, four at a time."""
+    for group in range(count // 4):
+        k = 4 * group
+        a, b = advance(rows, k * width), advance(rows, (k + 1) * width)
+        c, d = advance(a, 2 * width), advance(b, 2 * width)
+        of_a, of_b = spread(weights[k]), spread(weights[k + 1])
+        of_c, of_d = spread(weights[k + 2]), spread(weights[k + 3])
+        for i in range(width // BLOCK):
+            part = of_a * load(a, i) + of_b * load(b, i) + of_c * load(c, i) + of_d * load(d, i)
+            store(out, i, load(out, i) + part)
+    for k in range(count - count % 4, count):
+        add_multiple(out, weights[k], advance(rows, k * width), width)
+
+
+@kernel
 def combine(out: Pointer, weights: Pointer, rows: Pointer, count: int, width: int) -> None:
-    """The weighted sum of `count` rows."""
-    blocks = width // BLOCK
-    for i in range(blocks):
-        # Two sums, so that neither waits for the other.
-        even = odd = spread(0.0)
-        for pair in range(count // 2):
-            k = 2 * pair
-            even = even + spread(weights[k]) * load(rows, k * blocks + i)
-            odd = odd + spread(weights[k + 1]) * load(rows, (k + 1) * blocks + i)
-        if count % 2:
-            even = even + spread(weights[count - 1]) * load(rows, (count - 1) * blocks + i)
-        store(out, i, even + odd)
+    clear(out, width)
+    add_combination(out, weights, rows, count, width)

@@ -53,7 +53,9 @@ def open_window(chain: State, settled: bool) -> None:
     # Gradients teach the metric its shape long before trajectories cross the posterior.
     chain.max_depth = MAX_DEPTH if settled else min(3 + (3 * chain.level + 2) // 4, MAX_DEPTH)
     restart_step_size(chain)
-    if chain.window_length == 0:
+    if chain.halt_age and (chain.age >= chain.halt_age or chain.closing):
+        chain.phase = HALTED
+    elif chain.window_length == 0:
         chain.phase = SAMPLING
 
 
@@ -117,8 +119,6 @@ def _close_window(chain: State) -> None:
     if not chain.travelling or (chain.travels % 4 == 0 and chain.level < 7):
         chain.level += 1
     open_window(chain, _has_settled(chain, effort))
-    if chain.halt_age and (chain.age >= chain.halt_age or chain.closing):
-        chain.phase = HALTED
 
 
 @kernel

@@ -1,0 +1,46 @@
+"""Modes that a chain visited in warm-up and that the draws leave out."""
+
+import ctypes
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.inference.chain_memory import ChainMemory
+from ppl.inference.target import Floats, Target
+from ppl.runtime.chain import LANDMARKS
+
+_Density = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+# In log units: about 2% of the mass of the place where the chains settled.
+_NEGLIGIBLE_MASS = -4.0
+_VALLEY_DEPTH = 3.0
+
+
+def weighty_landmarks(members: Sequence[ChainMemory]) -> Floats:
+    """The points where chains stayed in warm-up, if the mass around them may matter."""
+    masses = [m.values("landmark_masses")[: m.state.landmark_count] for m in members]
+    latest = [
+        mass[(member.state.landmark_count - 1) % LANDMARKS]
+        for member, mass in zip(members, masses, strict=True)
+        if len(mass)
+    ]
+    weighty = np.concatenate(masses) - min(latest, default=0.0) > _NEGLIGIBLE_MASS
+    return np.concatenate([member.landmarks for member in members]).compress(weighty, axis=0)
+
+
+def abandoned_mode(target: Target, landmarks: Floats, positions: Floats) -> Floats | None:
+    """A landmark far from every draw, with a valley between. A long tail has no valley."""
+    lowest, highest = positions.min(axis=(0, 1)), positions.max(axis=(0, 1))
+    density, workspace = _Density(target.address), target.new_workspace()
+    gradient = np.empty(target.dimension)
+    for landmark in landmarks:
+        beyond = np.maximum(landmark - highest, lowest - landmark) / (highest - lowest)
+        if not (beyond > 0.4).any():
+            continue
+        way = np.where(beyond > 0, (lowest + highest) / 2 - landmark, 0.0)
+        path = (landmark + share * way for share in np.linspace(0, 1, 17))
+        heights = [
+            density(workspace.ctypes.data, x.ctypes.data, gradient.ctypes.data) for x in path
+        ]
+        if min(heights) < min(heights[0], heights[-1]) - _VALLEY_DEPTH:
+            return np.asarray(landmark)
+    return None
