@@ -1,0 +1,105 @@
+"""Reading and parsing a model."""
+
+import io
+import os
+import pickle
+from itertools import islice
+from pathlib import Path
+
+from ppl.cache import cached
+from ppl.diagnostics import Diagnostic, PplError, Source, did_you_mean
+from ppl.syntax import ast, limits
+from ppl.syntax.tables import fingerprint
+from ppl.syntax.walk import walk
+
+
+def read_source(path: str | os.PathLike[str]) -> Source:
+    name = os.fspath(path)
+    try:
+        with open(name, "rb") as file:
+            content = file.read(limits.SOURCE_BYTES + 1)
+    except OSError as error:
+        raise PplError(_unopened(name, error)) from None
+    if len(content) > limits.SOURCE_BYTES:
+        raise PplError(limits.too_large(name))
+    try:
+        return Source(name, io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read())
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        message, hint = "the model is not UTF-8 text", "save it with the UTF-8 encoding"
+        raise PplError(Diagnostic("E0114", message, hint=hint, place=f"{name}:{line}")) from None
+
+
+def parse(source: Source) -> ast.Block:
+    """Raises a PplError that holds every independent syntax error."""
+    # Imported here so that a cached tree does not pay for them.
+    from ppl.syntax.driver import Stuck, run
+    from ppl.syntax.lexer import tokenize
+
+    if len(source.text) > limits.SOURCE_BYTES:
+        raise PplError(limits.too_large(source.name))
+    tokens = tokenize(source)
+    try:
+        tree: ast.Block = run(source, tokens, "program")
+    except (Stuck, PplError) as failure:
+        from ppl.syntax.recovery import describe_stuck, find_errors
+
+        errors = list(islice(find_errors(source, tokens, "program"), limits.ERRORS_SHOWN))
+        if not errors and isinstance(failure, Stuck):
+            errors = [describe_stuck(source, tokens, failure.index, "program")]
+        if not errors:
+            raise
+        errors.sort(key=lambda error: error.span.start if error.span else 0)
+        raise PplError(*errors) from None
+    if 2 * len(tokens) > limits.TREE_DEPTH:
+        _check_depth(tree)
+    return tree
+
+
+def parse_cached(source: Source) -> ast.Block:
+    """As `parse`, keeping the tree on disk. Its spans point into `source`, whatever its name."""
+    parsed: list[ast.Block] = []
+
+    def build() -> bytes:
+        parsed.append(parse(source))
+        stream = io.BytesIO()
+        try:
+            _TreePickler(stream, pickle.HIGHEST_PROTOCOL).dump(parsed[0])
+        except RecursionError:
+            return b""  # Too deep to pickle, so it is parsed each time.
+        return stream.getvalue()
+
+    stored = cached("tree", [*fingerprint(), source.text], build)
+    if parsed:
+        return parsed[0]
+    return _TreeUnpickler(stored, source).load() if stored else parse(source)
+
+
+class _TreePickler(pickle.Pickler):
+    def persistent_id(self, obj: object) -> int | None:
+        return 0 if isinstance(obj, Source) else None
+
+
+class _TreeUnpickler(pickle.Unpickler):
+    def __init__(self, stored: bytes, source: Source) -> None:
+        super().__init__(io.BytesIO(stored))
+        self._source = source
+
+    def persistent_load(self, pid: object) -> Source:
+        return self._source
+
+
+def _check_depth(tree: ast.Block) -> None:
+    for node, depth in walk(tree):
+        if depth > limits.TREE_DEPTH:
+            message = f"this chain of operations is more than {limits.TREE_DEPTH:,} long"
+            hint = "use `sum` over an array, or split it with `let`"
+            raise PplError(limits.past_limit(message, node.span, hint))
+
+
+def _unopened(name: str, error: OSError) -> Diagnostic:
+    hint = None
+    if isinstance(error, FileNotFoundError):
+        hint = did_you_mean(name, map(str, Path(name).parent.glob("*.ppl")))
+    reason = (error.strerror or "it cannot be opened").lower()
+    return Diagnostic("E0111", f"cannot read the model `{name}`: {reason}", hint=hint)
