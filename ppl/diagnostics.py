@@ -79,6 +79,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def show_number(value: float) -> str:
+    return str(value).lower() if isinstance(value, bool) else f"{value:.12g}"
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str | None:
     import difflib
 

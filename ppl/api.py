@@ -1,0 +1,80 @@
+"""A checked model. Nothing here loads NumPy or LLVM until there is data."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ppl.check.checker import check
+from ppl.diagnostics import Diagnostic, Source
+from ppl.syntax.parser import read_source
+
+if TYPE_CHECKING:
+    from ppl.bound import BoundModel
+    from ppl.results.fit import Fit
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Reads and checks a model file. Raises PplError, with all its mistakes, if it has any."""
+    return Model(read_source(Path(path)), Path(path))
+
+
+def compile(source: str, name: str = "<model>") -> Model:
+    """Checks a model given as text. Its imports are relative to the working directory."""
+    return Model(Source(name, source), None)
+
+
+class Model:
+    def __init__(self, source: Source, path: Path | None) -> None:
+        started = time.perf_counter()
+        self._source, self._path = source, path
+        self._folder = path.parent if path else Path()
+        self._checked = check(source, self._folder)
+        self._seconds = time.perf_counter() - started
+
+    def __repr__(self) -> str:
+        return f"<ppl.Model {self._source.name}>"
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        """What is valid, but cannot be run."""
+        return tuple(replace(found, severity="warning") for found in self._checked.unsupported)
+
+    def bind(
+        self,
+        data: Any = None,
+        *,
+        set: Mapping[str, object] | None = None,
+        given: Sequence[str] | str = (),
+        query: Sequence[str] | str = (),
+        cache: bool = True,
+    ) -> BoundModel:
+        """Reads the data, and checks it against the model.
+
+        `data` is a path, a Polars or pandas frame, a dict of columns or of tables, or a list of
+        these. `set` gives `data` scalars, `given` further conditions to observe, and `query`
+        further expressions to report. Without `cache`, the model's code is compiled afresh.
+        """
+        from ppl.bound import BoundModel
+
+        given, query = ([texts] if isinstance(texts, str) else texts for texts in (given, query))
+        model = check(self._source, self._folder, given, query) if given or query else self._checked
+        paths = (*filter(None, [self._path]), *model.imported)
+        return BoundModel(model, data, set, paths, cache=cache, seconds=self._seconds)
+
+    def fit(
+        self,
+        data: Any = None,
+        *,
+        set: Mapping[str, object] | None = None,
+        given: Sequence[str] | str = (),
+        query: Sequence[str] | str = (),
+        cache: bool = True,
+        **options: Any,
+    ) -> Fit:
+        """`bind`, and then `BoundModel.fit` with the other options."""
+        return self.bind(data, set=set, given=given, query=query, cache=cache).fit(**options)

@@ -1,0 +1,330 @@
+"""One LLVM function from IR nodes: each value in the outermost loop that can compute it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ppl import ir
+from ppl.backend import instructions, memory
+from ppl.backend.assembly import I64, Code, Kind, Lines, Module, kind_of
+from ppl.backend.memory import PADDING, Slots
+from ppl.backend.reductions import Accumulator
+from ppl.backend.schedule import Body, Fused, Write
+from ppl.ir import Node
+
+
+class _Scope:
+    """The function's top level, a loop's body, or a step. On `lanes` > 1 its values are vectors."""
+
+    def __init__(self, variable: Node | None, outer: _Scope | None, lanes: int = 1) -> None:
+        self.variable, self.outer, self.lanes = variable, outer, lanes
+        self.values: dict[Node, str] = {}
+        self.counter = ""
+        self.mask: str | None = None
+        self.preheader: Lines = []
+        self.splats: dict[str, str] = {}
+
+
+class Emitter:
+    """With a `workspace`, this is the function for each call, which finds in the frame all that
+    the data fixes. Without one, it is the function that fills the frame."""
+
+    def __init__(self, module: Module, frame: Slots, workspace: Slots | None, lanes: int) -> None:
+        self.code = Code(module)
+        self._frame, self._lanes = frame, lanes
+        self._is_setup = workspace is None
+        self._slots = workspace or frame
+        self._frame_address = "%memory" if self._is_setup else self.code.load("ptr", "%memory")
+        self._entry = self.code.placeholder()
+        self._top = self._scope = _Scope(None, None)
+        # The buffers that are being written: of an array, or of a recurrence's state.
+        self._buffers: dict[Node, list[tuple[str, tuple[Node, ...]]]] = {}
+
+    def bind(self, node: Node, value: str) -> None:
+        self._top.values[node] = value
+
+    def compute(self, roots: Sequence[Node]) -> None:
+        def owns(node: Node) -> bool:
+            own = node.op not in ("const", "input") and node not in self._top.values
+            return own and (self._is_setup or node.varies)
+
+        self._run(Body(roots, [], owns))
+
+    def finish(self, name: str, result: str, parameters: str) -> None:
+        code = self.code
+        code.do(f"ret double {result}")
+        code.start("failed")
+        code.store(I64, "1", code.address("%memory", memory.FAILED_SLOT))
+        code.do(f"ret double {kind_of(ir.REAL).literal(float('nan'))}")
+        code.define(name, f"double @{name}(ptr %memory{parameters})")
+
+    def value(self, node: Node, lanes: int = 1) -> str:
+        if node.op == "const":
+            return kind_of(node.type, lanes).literal(node.attr)
+        owner = self._scope
+        while owner.outer and owner.variable not in node.free:
+            owner = owner.outer
+        found = owner.values.get(node) or self._from_frame(node)
+        if lanes == owner.lanes:
+            return found
+        scope = self._scope
+        if found not in scope.splats:
+            scope.splats[found] = self.code.splat(kind_of(node.type, lanes), found, scope.preheader)
+        return scope.splats[found]
+
+    def _from_frame(self, node: Node) -> str:
+        assert not node.free and (node.op == "input" or not (node.varies or self._is_setup)), node
+        slot = self.code.address(self._frame_address, self._frame.of(node), self._entry)
+        value = self.code.load("ptr" if node.shape else kind_of(node.type), slot, self._entry)
+        self._top.values[node] = value
+        return value
+
+    def derived(self, node: Node) -> str:
+        """A size or an offset: plain arithmetic on values that are already known."""
+        if node.op == "const" or not (self._is_setup or node.varies or node.free):
+            return self.value(node)
+        scope: _Scope | None = self._scope
+        while scope and scope.outer and scope.variable not in node.free:
+            scope = scope.outer
+        if node.op == "input" or (scope and node in scope.values):
+            return self.value(node)
+        return instructions.lower(self.code, node, [self.derived(arg) for arg in node.args], 1)
+
+    def reserve(self, shape: tuple[Node, ...], *, zeroed: bool = False) -> str:
+        count = self.derived(memory.room_for(shape))
+        buffer = memory.reserve(self.code, "%memory", self._slots.new_buffer(), count)
+        if zeroed:
+            size = self.code.op("shl", I64, count, 3)
+            self.code.do(f"call void @llvm.memset.p0.i64(ptr {buffer}, i8 0, i64 {size}, i1 false)")
+        return buffer
+
+    def _run(self, body: Body) -> None:
+        for step in body.steps():
+            if isinstance(step, Fused):
+                self._fused_loop(step)
+            elif isinstance(step, Write):
+                self._put(*step)
+            else:
+                self._scope.values[step] = self._node(step, body)
+
+    def _node(self, node: Node, body: Body) -> str:
+        lanes = self._scope.lanes
+        match node.op:
+            case "get":
+                return self._get(node)
+            case "array":
+                buffer = self.reserve(node.shape, zeroed=ir.dense_form(node) is None)
+                self._buffers[node] = [(buffer, node.shape)]
+                return buffer
+            case "recurrence":
+                return self._recurrence(node)
+            case "part":
+                return self.value(node.args[0]).split()[int(node.attr)]
+            case "view":
+                return self._buffers[node.args[0]][node.attr][0]
+            case "routine" | "group":
+                return self._routine(node)
+            case "constants":
+                return self._constants(node)
+        args = [self.value(arg, lanes) for arg in node.args]
+        if node.op not in instructions.LIBRARY_CALLS:
+            return instructions.lower(self.code, node, args, lanes)
+        needed, bools = self._scope.mask, Kind("i1", lanes)
+        for test, wanted in body.conditions[node]:
+            met = self.value(test, lanes)
+            met = met if wanted else self.code.op("xor", bools, met, True)
+            needed = self.code.op("and", bools, needed, met) if needed else met
+        return instructions.library_call(self.code, node, args, lanes, needed)
+
+    def _constants(self, node: Node) -> str:
+        definitions = self.code.module.definitions
+        kind = kind_of(ir.REAL if node.type is ir.REAL else ir.INT)
+        listed = [f"{kind} {kind.literal(value)}" for value in (*node.attr, *[0] * PADDING)]
+        name = f"@constants{len(definitions)}"
+        definitions[name] = (
+            f"{name} = private constant [{len(listed)} x {kind}] [{', '.join(listed)}]"
+        )
+        return name
+
+    def _routine(self, node: Node) -> str:
+        if node.op == "group":
+            name, inputs, sizes, scratch = (
+                "group",
+                node.args[:1],
+                [node.args[0].shape[0], node.args[1]],
+                ir.ONE,
+            )
+        else:
+            named = ir.routine_sizes(node.attr, node.args)
+            name, inputs, sizes = node.attr, node.args, [named[k] for k in "nmk" if k in named]
+            n, m = named["n"], named.get("m", ir.ZERO)
+            needs_none = name == "matmul"
+            scratch = ir.ONE if needs_none else ir.mul(n, ir.add(ir.add(ir.mul(2, n), 2), m))
+            scratch = ir.mul(2, n) if name == "sort" else scratch
+        output = self.reserve(node.shape)
+        pointers = [output, *map(self.value, inputs), self.reserve((scratch,))]
+        counts = [self.derived(ir.maximum(size, 0)) for size in sizes]
+        takes = ["ptr"] * len(pointers) + ["i64"] * len(counts)
+        args = ", ".join(f"{kind} {x}" for kind, x in zip(takes, pointers + counts, strict=True))
+        self.code.do(
+            f"call void {self.code.module.external(name, 'void', takes, 'linalg')}({args})"
+        )
+        return output
+
+    # Loops
+
+    @contextmanager
+    def _inside(self, scope: _Scope) -> Iterator[None]:
+        outer, self._scope = self._scope, scope
+        yield
+        self._scope = outer
+
+    @contextmanager
+    def _loop(
+        self, index: Node, lanes: int, reductions: Sequence[Node] = (), order: int = ir.UP
+    ) -> Iterator[None]:
+        """The reductions' bodies must have been computed by the end of the block."""
+        code, size = self.code, self.value(ir.size_of(index))
+        ahead, body, done, after = (code.name(n) for n in ("ahead", "loop", "done", "after"))
+        before, scope = code.block, _Scope(index, self._scope, lanes)
+        code.branch(code.op("icmp sgt", I64, size, 0), ahead, after)
+        code.start(ahead)
+        scope.preheader = code.placeholder()
+        code.do(f"br label %{body}")
+        code.start(body)
+        phis, scope.counter = code.placeholder(), code.name()
+        totals = [Accumulator(code, node, lanes) for node in reductions]
+        with self._inside(scope):
+            scope.values[index] = self._position(scope, size, order)
+            yield
+            for node, total in zip(reductions, totals, strict=True):
+                total.advance(self.value(node.args[1], lanes), scope.mask)
+        following = code.op("add nsw", I64, scope.counter, lanes)
+        phis.append(f"  {scope.counter} = phi i64 [0, %{ahead}], [{following}, %{code.block}]")
+        phis += [line for total in totals for line in total.phis(ahead, code.block)]
+        code.branch(code.op("icmp slt", I64, following, size), body, done)
+        code.start(done)
+        results = [total.finish() for total in totals]
+        code.do(f"br label %{after}")
+        code.start(after)
+        for node, total, result in zip(reductions, totals, results, strict=True):
+            phi = f"phi {kind_of(node.type)} [{total.empty}, %{before}], [{result}, %{done}]"
+            self._scope.values[node] = code.let(phi)
+
+    def _position(self, scope: _Scope, size: str, order: int) -> str:
+        code = self.code
+        if order == ir.DOWN:
+            return code.op("sub", I64, code.op("sub", I64, size, 1), scope.counter)
+        if scope.lanes == 1:
+            return scope.counter
+        ints = Kind("i64", scope.lanes)
+        steps = f"<{', '.join(f'i64 {lane}' for lane in range(scope.lanes))}>"
+        positions = code.op("add", ints, code.splat(ints, scope.counter), steps)
+        scope.mask = code.op("icmp slt", ints, positions, code.splat(ints, size, scope.preheader))
+        return positions
+
+    def _fused_loop(self, loop: Fused) -> None:
+        index, size = loop.variable, ir.size_of(loop.variable)
+        writes = [Write(write.update.args[1], write.target) for write in loop.writes]
+        body = Body([node.args[1] for node in loop.reductions], writes, lambda n: index in n.free)
+        is_tiny = size.op == "const" and size.attr < 3
+        with self._loop(
+            index, self._lanes if body.is_straight and not is_tiny else 1, loop.reductions
+        ):
+            self._run(body)
+
+    def _recurrence(self, node: Node) -> str:
+        state = node.args[0]
+        shapes = [ir.part(node, slot).shape for slot in range(len(node.attr))]
+        buffers = [(self.reserve(shape, zeroed=True), shape) for shape in shapes]
+        outer = self._buffers.get(state, [])
+        self._buffers[state] = buffers
+        self._in_order(node.args[1], state)
+        self._buffers[state] = outer
+        return " ".join(buffer for buffer, _ in buffers)
+
+    def _in_order(self, update: Node, state: Node) -> None:
+        for part in ir.parts(update):
+            variable, inner = part.args
+
+            def owns(node: Node, variable: Node = variable) -> bool:
+                return variable in node.free
+
+            if part.op == "step":
+                with self._inside(_Scope(state, self._scope)):
+                    self._run(Body([], [Write(inner, state)], owns))
+            else:
+                with self._loop(variable, 1, order=part.attr):
+                    self._run(Body(ir.operands(inner), [], owns))
+                    self._in_order(inner, state)
+
+    # Reading and writing elements
+
+    def _offset(self, shape: Sequence[Node], at: Sequence[str], lanes: int) -> str:
+        kind, offset = Kind("i64", lanes), at[0]
+        for size, position in zip(shape[1:], at[1:], strict=True):
+            row = self.code.op("mul", kind, offset, self.value(size, lanes))
+            offset = self.code.op("add", kind, row, position)
+        return offset
+
+    def _address(self, buffer: str, shape: Sequence[Node], at: Sequence[Node]) -> str | None:
+        """Of the element or, if the lanes' elements are neighbours, of the first lane's."""
+        scope, code = self._scope, self.code
+        if scope.lanes == 1:
+            return code.address(buffer, self._offset(shape, [self.value(p) for p in at], 1))
+        assert scope.variable
+        terms = ir.linear(at[-1])
+        if terms.pop(scope.variable, 0) != 1 or any(
+            scope.variable in n.free for n in (*at[:-1], *terms)
+        ):
+            return None
+        last = scope.counter
+        for atom, factor in terms.items():
+            last = code.op("add", I64, last, code.op("mul", I64, self.value(atom), factor))
+        return code.address(buffer, self._offset(shape, [*map(self.value, at[:-1]), last], 1))
+
+    def _scattered(self, shape: Sequence[Node], at: Sequence[Node]) -> str:
+        """Each lane's offset. An idle lane points at element 0."""
+        scope = self._scope
+        assert scope.mask
+        offsets = self._offset(shape, [self.value(p, scope.lanes) for p in at], scope.lanes)
+        return self.code.select(scope.mask, Kind("i64", scope.lanes), offsets, 0)
+
+    def _get(self, node: Node) -> str:
+        source, *at = node.args
+        code, lanes, buffer = self.code, self._scope.lanes, self.value(source)
+        kind = kind_of(node.type, lanes)
+        if address := self._address(buffer, source.shape, at):
+            return code.load(kind, address)
+        stored, ints = kind.of("i64") if node.type is ir.BOOL else kind, Kind("i64", lanes)
+        places = code.let(
+            f"getelementptr i64, ptr {buffer}, {ints} {self._scattered(source.shape, at)}"
+        )
+        args = f"<{lanes} x ptr> align 8 {places}, {kind.of('i1')} splat (i1 true), {stored} poison"
+        value = code.let(f"call {stored} @llvm.masked.gather.{stored.suffix}.v{lanes}p0({args})")
+        return code.op("icmp ne", stored, value, 0) if node.type is ir.BOOL else value
+
+    def _put(self, update: Node, target: Node) -> None:
+        code, scope = self.code, self._scope
+        (buffer, shape), (element, *at) = self._buffers[target][update.attr], update.args
+        kind, value = kind_of(element.type, scope.lanes), self.value(element, scope.lanes)
+        first_write = target.op == "array" and ir.dense_form(target) is not None
+        if scope.mask and not (first_write and element.type is ir.REAL):
+            value = code.select(scope.mask, kind, value, 0)
+        add = "fadd contract" if element.type is ir.REAL else "add"
+        if address := self._address(buffer, shape, at):
+            code.store(
+                kind,
+                value if first_write else code.op(add, kind, code.load(kind, address), value),
+                address,
+            )
+            return
+        # One lane after another, since two may name the same element.
+        offsets, one = self._scattered(shape, at), Kind(kind.scalar)
+        for lane in range(scope.lanes):
+            address = code.address(
+                buffer, code.let(f"extractelement {kind.of('i64')} {offsets}, i64 {lane}")
+            )
+            own = code.let(f"extractelement {kind} {value}, i64 {lane}")
+            code.store(one, code.op(add, one, code.load(one, address), own), address)

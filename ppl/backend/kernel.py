@@ -1,0 +1,176 @@
+"""A program as machine code, bound to its data."""
+
+import ctypes
+import functools
+import math
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+from numpy.typing import NDArray
+
+from ppl import ir
+from ppl.backend import memory
+from ppl.backend.lowering import lower
+from ppl.cache import cached
+from ppl.diagnostics import Diagnostic, PplError
+from ppl.native import machine
+from ppl.native.library import load_library
+
+Floats = NDArray[np.float64]
+
+_POINTER, _INT = ctypes.c_void_p, ctypes.c_int64
+_SETUP = ctypes.CFUNCTYPE(ctypes.c_double, _POINTER)
+_RUN = ctypes.CFUNCTYPE(ctypes.c_double, _POINTER, _POINTER, _POINTER)
+_RUN_EACH = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _POINTER, _INT, _INT, _INT)
+_free = ctypes.CDLL(None).free
+_free.argtypes, _free.restype = [_POINTER], None
+_CODE_KEPT_IN_MEMORY = 64
+
+
+class Inputs:
+    """Data as kernels read it: padded and aligned. Kernels of one model share the copies."""
+
+    def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._arrays = arrays
+        self._padded: dict[str, NDArray[Any]] = {}
+        self.sizes = {k: int(a) for k, a in arrays.items() if a.ndim == 0 and a.dtype.kind == "i"}
+
+    def slot_value(self, key: str) -> int:
+        """A scalar's bits, or an array's address."""
+        given = self._arrays[key]
+        if given.ndim == 0:
+            return int(given.view(np.int64))
+        if key not in self._padded:
+            copy = padded(given.shape, given.dtype)
+            copy[...] = given
+            self._padded.setdefault(key, copy)
+        return self._padded[key].ctypes.data
+
+
+def padded(shape: Sequence[int], dtype: Any = np.float64) -> NDArray[Any]:
+    room = np.zeros(math.prod(max(size, 1) for size in shape) + 2 * memory.PADDING, dtype)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + math.prod(shape)].reshape(shape)
+
+
+def _load(text: str, libraries: tuple[str, ...], effort: int, refresh: bool) -> machine.LoadedCode:
+    def build() -> bytes:
+        with machine.LOCK:
+            return machine.object_code(llvm.parse_assembly(text), effort, optimise=False)
+
+    code = cached("model", [text, str(effort), *machine.fingerprint()], build, refresh=refresh)
+    imports = {name: at for lib in libraries for name, at in load_library(lib).symbols.items()}
+    return machine.LoadedCode(code, imports)
+
+
+_load_once = functools.lru_cache(_CODE_KEPT_IN_MEMORY)(_load)
+
+
+class Kernel:
+    """A `hot` kernel runs many times, and is worth vector code and the code generator's effort."""
+
+    def __init__(
+        self, program: ir.Program, inputs: Inputs, *, hot: bool, cache: bool = True
+    ) -> None:
+        lowered = lower(program, machine.lanes() if hot else 1)
+        self.program, self.text = program, lowered.text
+        self._lowered, self._inputs = lowered, inputs
+        load = _load_once if cache else _load
+        self._code = load(lowered.text, tuple(lowered.libraries), 2 if hot else 0, not cache)
+        self.address = self._code.address("run")
+        self._run = _RUN(self.address)
+        self._run_each = _RUN_EACH(self._code.address("run_each"))
+        self._frame = _owning_buffers(lowered.frame).view(np.int64)
+        slots = lowered.frame.values
+        for node, slot in slots.items():
+            if node.op == "input" and node.attr.role == "data":
+                self._frame[slot] = inputs.slot_value(node.attr.key)
+        _SETUP(self._code.address("setup"))(self._frame.ctypes.data)
+        _check(self._frame)
+        self.argument_shapes = [self._shape(node) for node in program.arguments]
+        self.output_shapes = [self._shape(node) for node in program.outputs]
+        self.input_size = sum(map(math.prod, self.argument_shapes))
+        self.output_size = sum(map(math.prod, self.output_shapes))
+        self._settings = {
+            node.attr.key: (slot, bool(node.shape))
+            for node, slot in slots.items()
+            if node.op == "input" and node.attr.role == "setting"
+        }
+        self._kept: dict[str, Floats] = {}
+
+    def _shape(self, node: ir.Node) -> tuple[int, ...]:
+        return tuple(
+            max(0, int(self._frame[self._lowered.frame.values[size]])) for size in node.shape
+        )
+
+    def configure(self, settings: Mapping[str, Floats]) -> None:
+        """Sets the values of the settings. No call may be under way."""
+        for key, (slot, is_array) in self._settings.items():
+            value = self._kept[key] = padded(settings[key].shape)
+            value[...] = settings[key]
+            self._frame[slot] = value.ctypes.data if is_array else value.view(np.int64)
+
+    def new_workspace(self) -> Floats:
+        workspace = _owning_buffers(self._lowered.workspace)
+        workspace.view(np.int64)[memory.FRAME_SLOT] = self._frame.ctypes.data
+        return workspace
+
+    def run(self, x: Floats, workspace: Floats | None = None) -> tuple[float, Floats]:
+        """The result, and the outputs end to end."""
+        workspace = self.new_workspace() if workspace is None else workspace
+        x, out = self._checked(x), np.empty(self.output_size)
+        result = self._run(workspace.ctypes.data, x.ctypes.data, out.ctypes.data)
+        _check(workspace)
+        return result, out
+
+    def run_each(self, rows: Floats) -> Floats:
+        """The outputs for each row: (..., input) to (..., output)."""
+        rows, count = self._checked(rows), math.prod(rows.shape[:-1])
+        out, workspace = np.empty((*rows.shape[:-1], self.output_size)), self.new_workspace()
+        if count:
+            addresses = (array.ctypes.data for array in (workspace, rows, out))
+            self._run_each(*addresses, self.input_size, self.output_size, count)
+        _check(workspace)
+        return out
+
+    def split(self, outputs: Floats) -> list[Floats]:
+        """Each output in its own shape, behind any leading axes."""
+        return unpack(outputs, self.output_shapes)
+
+    def _checked(self, x: Floats) -> Floats:
+        if x.shape[-1:] != (self.input_size,):
+            raise ValueError(f"expected {self.input_size} coordinates, but the shape is {x.shape}")
+        return np.ascontiguousarray(x, np.float64)
+
+
+def unpack(packed: Floats, shapes: Sequence[tuple[int, ...]]) -> list[Floats]:
+    """Views of the arrays that lie end to end along the last axis."""
+    parts, start = [], 0
+    for shape in shapes:
+        end = start + math.prod(shape)
+        parts.append(packed[..., start:end].reshape((*packed.shape[:-1], *shape)))
+        start = end
+    return parts
+
+
+def _owning_buffers(slots: memory.Slots) -> Floats:
+    """Slots whose buffers are freed along with them."""
+    raw = (_INT * (slots.count + memory.PADDING))()
+    array = np.frombuffer(raw, np.float64)
+    weakref.finalize(array, _release, raw, list(slots.buffers)).atexit = False
+    return array
+
+
+def _release(raw: Any, buffers: list[int]) -> None:
+    for buffer in buffers:
+        _free(raw[buffer + memory.ALLOCATION])
+
+
+def _check(slots: NDArray[Any]) -> None:
+    if slots.view(np.int64)[memory.FAILED_SLOT]:
+        message = "the model needs an array that does not fit in memory"
+        hint = f"an array holds at most {memory.MAX_ELEMENTS:,} elements; look for a loop over two large dimensions"
+        raise PplError(Diagnostic("E0411", message, hint=hint))

@@ -1,0 +1,131 @@
+"""A model with its data."""
+
+import functools
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ppl.data import binding
+from ppl.inference import planner
+from ppl.inference.density import Density
+from ppl.inference.engine import infer
+from ppl.inference.problem import Problem
+from ppl.inference.settings import Settings
+from ppl.inference.validation import validate
+from ppl.ir.model import Model
+from ppl.ir.printer import show
+from ppl.progress import Progress, Silent
+from ppl.recursion import deep_recursion
+from ppl.results.fit import Fit
+from ppl.results.posterior import PlanStep
+
+
+class BoundModel:
+    """`warnings` are about the data, and `paths` are the files that were read."""
+
+    @deep_recursion()
+    def __init__(
+        self,
+        model: Model,
+        data: Any,
+        scalars: Mapping[str, object] | None,
+        paths: tuple[Path, ...],
+        *,
+        cache: bool,
+        seconds: float,
+    ) -> None:
+        started = time.perf_counter()
+        dataset = binding.load(model.schema, data, scalars)
+        self.warnings, self.paths = dataset.warnings, (*paths, *dataset.paths)
+        self._problem = Problem(model, dataset, cache=cache)
+        self._notes = [] if model.unsupported else validate(self._problem)
+        self._checking_seconds = seconds + self._problem.compile_seconds
+        self._binding_seconds = seconds + time.perf_counter() - started
+
+    @deep_recursion()
+    def plan(self, method: str | None = None) -> tuple[PlanStep, ...]:
+        """Which method each unknown would get, and why."""
+        return planner.plan(self._problem.model, method).steps
+
+    @deep_recursion()
+    def fit(
+        self,
+        *,
+        method: str | None = None,
+        chains: int = 4,
+        draws: int | None = None,
+        warmup: int | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
+        metric: str = "auto",
+        target_accept: float | None = None,
+        progress: Progress | None = None,
+    ) -> Fit:
+        """Infers the posterior. Without `draws` (for each chain), it runs until the diagnostics pass.
+
+        After Ctrl-C it returns what was drawn, in a fit that is not `ok`.
+        """
+        started, problem = time.perf_counter(), self._problem.for_one_run()
+        plan = planner.plan(problem.model, method)
+        settings = Settings(
+            method=plan.method,
+            chains=chains,
+            draws=draws,
+            warmup=warmup,
+            seed=int.from_bytes(os.urandom(4)) >> 1 if seed is None else seed,
+            threads=_cores() if threads is None else threads,
+            metric=metric,
+            target_accept=target_accept,
+        )
+        posterior = infer(problem, plan, settings, self._notes, progress or Silent())
+        seconds = {
+            "compile": self._checking_seconds + problem.compile_seconds,
+            **posterior.seconds,
+            "total": self._binding_seconds + time.perf_counter() - started,
+        }
+        return Fit(replace(posterior, seconds=seconds), settings.threads)
+
+    @functools.cached_property
+    @deep_recursion()
+    def _plain_density(self) -> Density:
+        return Density(
+            self._problem, planner.plan(self._problem.model, "nuts").sampled, recentring=False
+        )
+
+    @property
+    def dimension(self) -> int:
+        """How many unconstrained coordinates the continuous unknowns take."""
+        return self._plain_density.dimension
+
+    def log_density_gradient(self, x: ArrayLike) -> tuple[float, NDArray[np.float64]]:
+        """The normalised log density, with the transforms' Jacobians, and its gradient.
+
+        The coordinates follow the model's `~` statements in order, without non-centring.
+        """
+        return self._plain_density.kernel.run(np.asarray(x, np.float64))
+
+    @deep_recursion()
+    def constrain(self, x: ArrayLike) -> dict[str, NDArray[np.float64]]:
+        """The unknowns at these coordinates, behind any leading axes of `x`."""
+        density = self._plain_density
+        values = density.monitor.split(density.unknowns(np.asarray(x, np.float64)))
+        return {
+            variable.name: value for variable, value in zip(density.sampled, values, strict=True)
+        }
+
+    @deep_recursion()
+    def emit(self, form: Literal["ir", "llvm"]) -> str:
+        """The log density and its gradient, as the sampler would run them."""
+        sampled = planner.plan(self._problem.model, None).sampled
+        kernel = Density(self._problem, sampled, recentring=True).kernel
+        return kernel.text if form == "llvm" else show(kernel.program)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

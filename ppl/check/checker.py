@@ -1,0 +1,144 @@
+"""From a source file to its model, or to all of its errors."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ppl import ir
+from ppl.check import expressions, modules, statements
+from ppl.check.context import Abandoned, Context, Frame, Scope
+from ppl.check.definitions import Widened
+from ppl.check.shapes import as_label, is_text
+from ppl.check.values import (
+    VOID,
+    Group,
+    Indexed,
+    Mistake,
+    Scalar,
+    Value,
+    settled,
+    unnest,
+    wrong_type,
+)
+from ppl.diagnostics import Diagnostic, PplError, Source, Span
+from ppl.ir.model import Model, Report, attach_definitions
+from ppl.ir.schema import Dimension
+from ppl.recursion import deep_recursion
+from ppl.syntax import ast
+from ppl.syntax.parser import parse, parse_cached
+
+MAX_ERRORS = 50
+
+
+class _Checker(Context):
+    def __init__(self, widened: dict[Span, tuple[ir.Type, Dimension | None]]) -> None:
+        super().__init__(widened)
+        self.importer = modules.Importer()
+        self.prelude = modules.prelude()[1]
+        self.library_sources = modules.prelude_sources()
+        self.scope = Scope(self.prelude)
+        self.frames = [Frame(self.scope, (), ir.TRUE)]
+        self.frame.public = True
+
+    def evaluate(self, expression: ast.Expr) -> Value:
+        return self.attempt(expression.span, lambda: expressions.evaluate(self, expression))
+
+    def run_block(self, block: ast.Block, *, for_value: bool) -> Value:
+        return statements.run_block(self, block, for_value=for_value)
+
+    def run_import(self, statement: ast.Import) -> None:
+        self.importer.run(self, statement)
+
+
+@deep_recursion()
+def check(
+    source: Source, folder: Path, given: Sequence[str] = (), queries: Sequence[str] = ()
+) -> Model:
+    """`given` are conditions to observe, and `queries` expressions to report, after the file."""
+    tree = parse_cached(source)
+    conditions = [_expression("--given", text) for text in given]
+    asked = [_expression("--query", text) for text in queries]
+    widened: dict[Span, tuple[ir.Type, Dimension | None]] = {}
+    while True:
+        cx = _Checker(widened)
+        cx.importer.folders[source] = folder
+        with suppress(Widened):
+            return _model(cx, tree, conditions, asked)
+
+
+def _expression(option: str, text: str) -> ast.Expr:
+    tree = parse(Source(option, text))
+    match tree.statements:
+        case (ast.ExprStatement(value=value),):
+            return value
+    span = Span(tree.span.source, 0, len(text))
+    raise PplError(Diagnostic("E0212", f"{option} takes one expression", span))
+
+
+def _model(
+    cx: _Checker, tree: ast.Block, conditions: list[ast.Expr], queries: list[ast.Expr]
+) -> Model:
+    reports: dict[str, Report] = {}
+    with suppress(Abandoned):
+        modules.run_file(cx, tree)
+        evidence = tuple(ast.Observe(condition.span, condition, None) for condition in conditions)
+        cx.run_block(ast.Block(tree.span, evidence), for_value=False)
+        answers = [(query.span, cx.evaluate(query)) for query in queries]
+        attach_definitions(cx.statements)
+        for span, test in cx.postponed:
+            cx.attempt(span, lambda: test() or VOID)  # type: ignore[func-returns-value]  # noqa: B023
+        reports = _named_reports(cx)
+        for span, value in answers:
+            cx.attempt(span, lambda: _add_query(cx, reports, span, value))  # noqa: B023
+    if cx.diagnostics:
+        raise PplError(*_in_order(cx.diagnostics, tree.span.source)[:MAX_ERRORS])
+    unsupported = list({found.message: found for found in reversed(cx.unsupported)}.values())
+    return Model(
+        cx.schema,
+        cx.statements,
+        list(reports.values()),
+        cx.checks,
+        list(cx.labels.values()),
+        _in_order(unsupported, tree.span.source),
+        tuple(path for path in cx.importer.files if isinstance(path, Path)),
+    )
+
+
+def _in_order(diagnostics: list[Diagnostic], main: Source) -> list[Diagnostic]:
+    def place(found: Diagnostic) -> int:
+        return found.span.start if found.span and found.span.source == main else -1
+
+    return sorted(diagnostics, key=place)
+
+
+def _reports(cx: Context, name: str, span: Span, value: Value) -> list[Report]:
+    if isinstance(value, Group):
+        parts = enumerate(value.items)
+        return [report for k, item in parts for report in _reports(cx, f"{name}[{k}]", span, item)]
+    axes, positions, element = unnest(value)
+    with suppress(Mistake):
+        element = as_label(cx, element) if is_text(element) else element
+    if not isinstance(element, Scalar) or not ir.is_rectangular(positions):
+        return []
+    return [Report(name, span, tuple(axes), tuple(positions), element.node, element.dimension)]
+
+
+def _named_reports(cx: Context) -> dict[str, Report]:
+    """The file's names. Which of them depend on an unknown is settled with the data."""
+    found = []
+    for name, value in cx.scope.names.items():
+        if not name.startswith("_"):
+            found += _reports(cx, name, cx.scope.spans[name], settled(value))
+            for path, variable in cx.members.items():
+                parts = path.split(".")
+                if parts[0] == name and variable.draws and not parts[-1].startswith("_"):
+                    found += _reports(cx, path, variable.span, Indexed(variable, ()).whole())
+    return {report.name: report for report in found}
+
+
+def _add_query(cx: Context, reports: dict[str, Report], span: Span, value: Value) -> Value:
+    found = _reports(cx, span.source.text.strip(), span, value)
+    if not found:
+        raise wrong_type(value, "a number, a label or an array of them")
+    reports |= {report.name: report._replace(asked=True) for report in found}
+    return VOID

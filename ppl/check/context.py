@@ -1,0 +1,271 @@
+"""The state of one check: where it stands in the program, and what it has found so far."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
+
+from ppl import ir
+from ppl.check.values import POISON, AlreadyReported, Indexed, Mistake, Value
+from ppl.diagnostics import Diagnostic, Source, Span, show_number
+from ppl.ir import Node
+from ppl.ir.model import (
+    Axis,
+    Check,
+    Loop,
+    QuotedLabel,
+    Requirement,
+    Statement,
+    Statistic,
+    Variable,
+)
+from ppl.ir.schema import Dimension, Schema
+from ppl.syntax import ast
+
+MAX_STEPS = 500_000
+
+
+class Scope:
+    """`drawn` holds its plain unknowns; `twin` is the scope of the `if` branch before this one."""
+
+    def __init__(self, parent: Scope | None, twin: Scope | None = None) -> None:
+        self.parent, self.twin = parent, twin
+        self.names: dict[str, Value] = {}
+        self.spans: dict[str, Span] = {}
+        self.drawn: dict[str, Indexed] = {}
+
+    def chain(self, last: Scope | None = None) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = None if scope is last else scope.parent
+
+    def find(self, name: str) -> Value | None:
+        return next((scope.names[name] for scope in self.chain() if name in scope.names), None)
+
+    def visible(self) -> list[str]:
+        return [name for scope in self.chain() for name in scope.names]
+
+
+class Frame:
+    """One call, or the file. `path` is the condition, since its start, of the code being checked.
+
+    `label` prefixes the names of its unknowns, which are reported if the frame is `public`.
+    """
+
+    def __init__(self, scope: Scope, loops: tuple[Loop, ...], guard: Node) -> None:
+        self.scope, self.loops, self.entry_guard = scope, loops, guard
+        self.path = ir.TRUE
+        self.exits: list[tuple[Node, Value]] = []
+        self.declaration: ast.FnDecl | ast.DistDecl | None = None
+        self.call: Span | None = None
+        self.label = ""
+        self.public = False
+
+
+class Abandoned(Exception):
+    """The model is past a limit, so that checking on would only take long."""
+
+
+class Context(ABC):
+    def __init__(self, widened: dict[Span, tuple[ir.Type, Dimension | None]]) -> None:
+        self.schema = Schema()
+        self.diagnostics: list[Diagnostic] = []
+        self.unsupported: list[Diagnostic] = []
+        self.statements: list[Statement] = []
+        self.labels: dict[str, QuotedLabel] = {}
+        self.checks: list[Check] = []
+        # Checks that need to know what each variable depends on.
+        self.postponed: list[tuple[Span, Callable[[], None]]] = []
+        # Arrays whose first definition understates their type, found by an earlier attempt.
+        self.widened = widened
+        self.origins: dict[Variable, Span] = {}
+        self.library_sources: set[Source] = set()
+        # Where each name is first defined in a source, for the hints of errors.
+        self.definitions: dict[tuple[Source, str], Span] = {}
+        # A column may link to a table that is declared further down.
+        self.tables_ahead: dict[str, Dimension] = {}
+        self.broken_columns: set[str] = set()
+        # The unknowns of calls that a `let` binds, by their dotted names.
+        self.members: dict[str, Variable] = {}
+        # For each `==` between values of a dimension, its size: a join needs it.
+        self.key_counts: dict[Node, Node] = {}
+        # Only inside a `check`.
+        self.statistics: list[Statistic] | None = None
+        # Only inside a distribution's `draw`: gives the key of the next random value.
+        self.next_key: Callable[[], Node] | None = None
+        # The name of the `let` whose value is the call about to be made.
+        self.binding: tuple[ast.Expr, str, bool] | None = None
+        self.loops: tuple[Loop, ...] = ()
+        self.prelude = Scope(None)
+        self.scope = Scope(self.prelude)
+        self.frames = [Frame(self.scope, (), ir.TRUE)]
+        self.span: Span = Span(Source("", ""), 0, 0)
+        self.site_numbers = itertools.count()
+        self._steps = 0
+
+    @abstractmethod
+    def evaluate(self, expression: ast.Expr) -> Value:
+        """Reports any mistake in the expression, and then gives POISON."""
+
+    @abstractmethod
+    def run_block(self, block: ast.Block, *, for_value: bool) -> Value:
+        """Runs statements in the current scope."""
+
+    @abstractmethod
+    def run_import(self, statement: ast.Import) -> None:
+        """Defines the module that the statement names."""
+
+    def fork(self) -> Context:
+        """A context for checking more code of the same model, with findings of its own."""
+        other = type(self)(self.widened)
+        other.schema, other.labels, other.prelude = self.schema, self.labels, self.prelude
+        other.library_sources = self.library_sources
+        return other
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    @property
+    def guard(self) -> Node:
+        return ir.and_(self.frame.entry_guard, self.frame.path)
+
+    def attempt(self, span: Span, action: Callable[[], Value]) -> Value:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            message = f"the model is too large: it has over {MAX_STEPS:,} expressions once its "
+            self.abandon(Mistake("E0217", message + "functions are written out"))
+        outer, self.span = self.span, span
+        try:
+            return action()
+        except Mistake as mistake:
+            self.report(mistake)
+        except AlreadyReported:
+            pass
+        finally:
+            self.span = outer
+        return POISON
+
+    def user_span(self, span: Span | None = None) -> Span:
+        """The span itself or, inside the standard library, the user's call that led there."""
+        candidates = [span or self.span, self.span, *(f.call for f in reversed(self.frames))]
+        own = (s for s in candidates if s and s.source not in self.library_sources)
+        return next(own, self.span)
+
+    def report(self, mistake: Mistake) -> None:
+        found = Diagnostic(
+            mistake.code, mistake.message, self.user_span(mistake.span), mistake.hint
+        )
+        if found not in self.diagnostics:
+            self.diagnostics.append(found)
+
+    def abandon(self, mistake: Mistake) -> NoReturn:
+        self.report(mistake)
+        raise Abandoned
+
+    def postpone_support(self, what: str, hint: str | None = None) -> None:
+        message = f"pplc cannot yet run a model with {what}"
+        self.unsupported.append(Diagnostic("E0501", message, self.user_span(), hint))
+
+    def define(self, name: ast.Name, value: Value, scope: Scope | None = None) -> None:
+        if name.name == "_":
+            return
+        for outer in self.scope.chain(self.frame.scope):
+            if name.name in outer.names:
+                where = (
+                    f" on line {outer.spans[name.name].line}" if name.name in outer.spans else ""
+                )
+                message = f"`{name.name}` is already defined{where}"
+                hint = "a name never changes; choose another"
+                self.report(Mistake("E0202", message, hint, name.span))
+                return
+        scope = scope or self.scope
+        scope.names[name.name], scope.spans[name.name] = value, name.span
+
+    def require(
+        self,
+        condition: Node,
+        code: str,
+        message: str,
+        shown: Node | None = None,
+        span: Span | None = None,
+        hint: str | None = None,
+    ) -> Requirement | None:
+        """States a condition on the current iteration. One that can never hold is an error now."""
+        if condition is ir.TRUE:
+            return None
+        if condition is ir.FALSE and self.guard is ir.TRUE:
+            text = show_number(shown.attr) if shown and shown.op == "const" else "not"
+            raise Mistake(code, message.replace("{}", text, 1), hint, span)
+        requirement = Requirement(
+            self.user_span(span), self.loops, self.guard, condition, code, message, shown, hint
+        )
+        self.statements.append(requirement)
+        return requirement
+
+    @contextmanager
+    def at(self, span: Span) -> Iterator[None]:
+        """Gives this span to the mistakes that have none."""
+        try:
+            yield
+        except Mistake as mistake:
+            mistake.span = mistake.span or span
+            raise
+
+    @contextmanager
+    def trial(self, name: str) -> Iterator[None]:
+        """Checks code with `name` as yet unknown, and then forgets all that the code did."""
+        lists = (self.diagnostics, self.unsupported, self.statements, self.postponed)
+        lengths, members = [len(found) for found in lists], dict(self.members)
+        with self.inside(Scope(self.scope)) as scope:
+            scope.names[name] = POISON
+            yield
+        self.members = members
+        for found, length in zip(lists, lengths, strict=True):
+            del found[length:]
+
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[Scope]:
+        outer, self.scope = self.scope, scope
+        try:
+            yield scope
+        finally:
+            self.scope = outer
+
+    @contextmanager
+    def assuming(self, condition: Node) -> Iterator[None]:
+        frame, outer = self.frame, self.frame.path
+        frame.path = ir.and_(outer, condition)
+        try:
+            yield
+        finally:
+            frame.path = outer
+
+    @contextmanager
+    def looping(self, loops: Sequence[Loop]) -> Iterator[None]:
+        outer, self.loops = self.loops, (*self.loops, *loops)
+        try:
+            yield
+        finally:
+            self.loops = outer
+
+    @contextmanager
+    def calling(self, scope: Scope, declaration: ast.FnDecl | ast.DistDecl) -> Iterator[Frame]:
+        frame = Frame(scope, self.loops, self.guard)
+        frame.declaration, frame.call = declaration, self.span
+        frame.label = f"{self.frame.label}{declaration.name.name}()."
+        self.frames.append(frame)
+        try:
+            with self.inside(scope):
+                yield frame
+        finally:
+            self.frames.pop()
+
+
+def loop_over(axis: Axis) -> Loop:
+    index = ir.fresh_index(axis.size)
+    return Loop(index, index, axis)

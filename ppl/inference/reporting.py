@@ -1,0 +1,166 @@
+"""From draws of the coordinates to the values that the user sees, and to `check` statements."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from ppl import ir
+from ppl.analysis.dependence import parents, reachable, variables_read
+from ppl.diagnostics import Diagnostic, PplError
+from ppl.inference.density import Density
+from ppl.inference.failures import Point, failures
+from ppl.inference.problem import Problem
+from ppl.inference.target import Floats
+from ppl.inference.validation import fault_tests, reported
+from ppl.ir import Node
+from ppl.ir.model import (
+    DRAW_NUMBER,
+    SEED,
+    Check,
+    Factor,
+    Report,
+    Requirement,
+    Statistic,
+    expressions,
+)
+from ppl.results.posterior import CheckResult, Variable
+from ppl.transform.unconstrain import Unconstrained
+
+MAX_DRAW_BYTES = 8 * 2**30
+_KINDS: dict[ir.Type, Literal["real", "int", "bool"]] = {
+    ir.REAL: "real",
+    ir.INT: "int",
+    ir.BOOL: "bool",
+}
+_PRIOR_DRAWS = 4000
+
+
+class Reporter:
+    """Computes values at each draw. Unknowns that the density leaves out are drawn forward."""
+
+    def __init__(
+        self, problem: Problem, density: Density | None, positions: Floats, seed: int
+    ) -> None:
+        self._problem, self._density, self._positions = problem, density, positions
+        space = density.space if density else Unconstrained(problem.model, (), recentring=False)
+        chains, draws, _ = positions.shape
+        keys = np.empty((chains, draws, 2))
+        keys[..., 0] = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> 12
+        keys[..., 1] = np.arange(chains)[:, None] * 2.0**32 + np.arange(draws)
+        self._keys, self._resolve = keys, space.resolve
+        self._arguments = (*space.arguments, SEED, DRAW_NUMBER)
+        self._compile = density.compile if density else problem.kernel
+
+    def _rows(self) -> Floats:
+        return np.concatenate([self._positions, self._keys], axis=-1)
+
+    def refuse_stray_indices(self) -> None:
+        if tests := list(fault_tests(self._problem, {}, of_draws=True)):
+            rows = self._rows().reshape(-1, self._positions.shape[-1] + 2)
+            if errors := failures(
+                self._problem, tests, Point(self._resolve, self._arguments, rows, self._compile)
+            ):
+                raise PplError(errors[0])
+
+    def draws(self, reports: Sequence[Report]) -> list[Floats]:
+        """(chain, draw, *axes) for each report."""
+        wanted = [self._resolve(ir.tabulate(r.indices, r.element)) for r in reports]
+        known: dict[Node, Floats] = {}
+        if (density := self._density) and set(wanted) & set(density.monitored):
+            values = density.monitor.split(density.unknowns(self._positions))
+            known = dict(zip(density.monitored, values, strict=True))
+        if rest := [node for node in dict.fromkeys(wanted) if node not in known]:
+            kernel = self._compile(ir.Program(self._arguments, tuple(rest)))
+            _refuse_excess(
+                reports,
+                wanted,
+                dict(zip(rest, kernel.output_shapes, strict=True)),
+                self._keys.size // 2,
+            )
+            known |= dict(zip(rest, kernel.split(kernel.run_each(self._rows())), strict=True))
+        return [known[node] for node in wanted]
+
+    def variables(self) -> tuple[Variable, ...]:
+        problem = self._problem
+        reports = [r for r in reported(problem) if all(map(problem.dependence.is_fixed, r.indices))]
+        masks = problem.evaluate([ir.tabulate(r.indices, r.present) for r in reports if r.present])
+        presence = iter(masks)
+        return tuple(
+            _variable(problem, report, draws, next(presence) if report.present else None)
+            for report, draws in zip(reports, self.draws(reports), strict=True)
+        )
+
+
+def _refuse_excess(
+    reports: Sequence[Report],
+    nodes: Sequence[Node],
+    shapes: dict[Node, tuple[int, ...]],
+    count: int,
+) -> None:
+    sizes = [math.prod(shapes.get(node, ())) for node in nodes]
+    if 8 * count * sum(sizes) > MAX_DRAW_BYTES:
+        largest = reports[sizes.index(max(sizes))]
+        message = (
+            f"the draws would take over {MAX_DRAW_BYTES >> 30} GB, most of it for `{largest.name}`"
+        )
+        hint = "a name that starts with `_` is not reported"
+        raise PplError(Diagnostic("E0411", message, largest.span, hint))
+
+
+def _variable(problem: Problem, report: Report, draws: Floats, present: Floats | None) -> Variable:
+    kind: Literal["real", "int", "bool", "label"] = _KINDS[report.element.type]
+    categories = problem.labels(report.dimension) if report.dimension else None
+    if report.dimension and not report.dimension.positional:
+        kind = "label"
+    return Variable(
+        report.name,
+        kind,
+        problem.axes(report.axes, draws.shape[2:]),
+        draws,
+        categories,
+        None if present is None else present.astype(bool),
+        exact=problem.dependence.is_fixed(report.element),
+    )
+
+
+def run_checks(problem: Problem, posterior: Reporter, seed: int) -> tuple[CheckResult, ...]:
+    checks = problem.model.checks
+    statistics = [statistic for check in checks for statistic in check.statistics]
+    values: dict[Statistic, Floats] = {}
+    for of_prior in (False, True):
+        if chosen := [s for s in statistics if s.of_prior == of_prior]:
+            source = _prior(problem, chosen, seed) if of_prior else posterior
+            draws = source.draws([statistic.report for statistic in chosen])
+            values |= {s: _summarised(s, x) for s, x in zip(chosen, draws, strict=True)}
+    return tuple(_result(problem, check, values) for check in checks)
+
+
+def _prior(problem: Problem, statistics: list[Statistic], seed: int) -> Reporter:
+    """Plain forward draws would ignore a `factor` or an `observe` of a condition."""
+    needed = set(reachable(variables_read(s.report.element for s in statistics), parents))
+    for statement in problem.model.statements:
+        if isinstance(statement, Factor) or (
+            isinstance(statement, Requirement) and statement.code == "E0409"
+        ):
+            if needed.intersection(reachable(variables_read(expressions(statement)), parents)):
+                message = "a `prior.` statistic cannot take this statement into account"
+                raise PplError(Diagnostic("E0503", message, statement.span, "check the posterior"))
+    return Reporter(problem, None, np.empty((1, _PRIOR_DRAWS, 0)), seed + 1)
+
+
+def _summarised(statistic: Statistic, draws: Floats) -> Floats:
+    if statistic.kind == "quantile":
+        return np.asarray(np.quantile(draws, statistic.probability, axis=(0, 1)))
+    return np.asarray(draws.std(axis=(0, 1)) if statistic.kind == "sd" else draws.mean(axis=(0, 1)))
+
+
+def _result(problem: Problem, check: Check, values: dict[Statistic, Floats]) -> CheckResult:
+    resolve = problem.resolve_fixed
+    arguments = tuple(resolve(statistic.result) for statistic in check.statistics)
+    packed = np.concatenate([np.empty(0), *(values[s].ravel() for s in check.statistics)])
+    _, (passed,) = problem.kernel(ir.Program(arguments, (resolve(check.condition),))).run(packed)
+    shown = {s.report.name: float(values[s]) for s in check.statistics if not values[s].ndim}
+    place = f"{check.span.source.name}:{check.span.line}"
+    return CheckResult(check.span.text, place, bool(passed), shown)

@@ -1,0 +1,127 @@
+"""Empty cells on the left of `~`: left out of the likelihood, or made into unknowns."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ppl import ir
+from ppl.ir import Node
+from ppl.ir.model import (
+    Assignment,
+    Axis,
+    Completeness,
+    Draw,
+    Law,
+    Loop,
+    Model,
+    Observation,
+    Report,
+    Requirement,
+    Statement,
+    Variable,
+    attach_definitions,
+    cell_source,
+    mapped,
+    source_key,
+)
+from ppl.ir.schema import Dimension, missing_key
+
+
+def is_missing(cell: Node) -> Node:
+    source, at = cell_source(cell)
+    return ir.get(ir.input_(missing_key(source.attr.key), ir.BOOL, source.shape), *at)
+
+
+def with_missing(
+    model: Model, incomplete: Collection[str], imputed: dict[str, tuple[Dimension | None, ...]]
+) -> Model:
+    """`incomplete` inputs have empty cells. Those of the `imputed` ones, given with the dimensions
+    of their axes, become unknowns; the others' observations are integrated out."""
+    unknowns: dict[str, Variable] = {}
+    observations = [s for s in model.statements if isinstance(s, Observation) and s.cell]
+    affected = {s: s.cell for s in observations if s.cell and source_key(s.cell) in incomplete}
+    reports = []
+    for observation, cell in affected.items():
+        key = source_key(cell)
+        if key in imputed and key not in unknowns:
+            source, _ = cell_source(cell)
+            axes = tuple(map(Axis, source.shape, imputed[key]))
+            support = observation.law.support
+            type = support.type if source.type is ir.REAL else source.type
+            variable = unknowns[key] = Variable(
+                key, observation.span, type, axes, support.dimension
+            )
+            at = tuple(ir.fresh_index(size) for size in source.shape)
+            present = is_missing(ir.get(source, *at))
+            reports.append(
+                Report(key, variable.span, axes, at, variable.read(at), support.dimension, present)
+            )
+
+    # Statements share variables, so the variables are copied along with them.
+    copies: dict[Variable, Variable] = {}
+
+    def copy(variable: Variable) -> Variable:
+        if variable not in copies:
+            copies[variable] = replace(variable, definitions=[])
+        return copies[variable]
+
+    def rule(node: Node) -> Node | None:
+        if node.op == "read" and node.attr not in unknowns.values():
+            return copy(node.attr).read(node.args)
+        source, at = cell_source(node)
+        if source.op == "input" and source.attr.key in unknowns and not node.shape:
+            return ir.select(is_missing(node), unknowns[source.attr.key].read(at), node)
+        return None
+
+    filled = ir.Rewriter(rule)
+    statements: list[Statement] = []
+    for statement in model.statements:
+        observation = statement.observation if isinstance(statement, Requirement) else statement
+        new = mapped(statement, filled)
+        if isinstance(new, Assignment | Draw | Completeness):
+            new.variable = copy(new.variable)
+        if isinstance(observation, Observation) and observation in affected:
+            cell = affected[observation]
+            unknown = unknowns.get(source_key(cell))
+            if unknown and statement is observation:
+                assert isinstance(new, Observation)
+                statements.append(_draw(new, cell, unknown, filled(cell)))
+            if not observation.elements:
+                new.guard = ir.and_(new.guard, ir.not_(is_missing(cell)))
+                new = mapped(new, lambda node, cell=cell: ir.replace(node, {filled(cell): cell}))
+        statements.append(new)
+    attach_definitions(statements)
+
+    def report(old: Report) -> Report:
+        return old._replace(element=filled(old.element))
+
+    checks = [
+        check._replace(
+            statistics=tuple(s._replace(report=report(s.report)) for s in check.statistics)
+        )
+        for check in model.checks
+    ]
+    return replace(
+        model, statements=statements, reports=[*map(report, model.reports), *reports], checks=checks
+    )
+
+
+def _draw(observation: Observation, cell: Node, unknown: Variable, filled: Node) -> Draw:
+    """A part of a vector has no distribution of its own: the whole is still observed."""
+    at, law = cell_source(cell)[1], observation.law
+    loops = [Loop(index, index, Axis(ir.size_of(index))) for index in observation.elements]
+    if loops:
+        law = Law(law.name, law.support._replace(axes=()), ir.const(0.0), law.sample, improper=True)
+    else:
+        own = ir.convert(unknown.read(at), cell.type)
+        law = replace(law, logpdf=ir.replace(law.logpdf, {filled: own}))
+    guard = ir.and_(observation.guard, is_missing(cell))
+    return Draw(
+        observation.span,
+        (*observation.loops, *loops),
+        guard,
+        unknown,
+        at,
+        (),
+        law,
+        order=observation.order,
+    )

@@ -1,0 +1,60 @@
+"""The order of the passes, for a log density and for values that are only reported."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from ppl import ir
+from ppl.diagnostics import CompilerBug
+from ppl.ir.verifier import verify
+from ppl.transform import simplify, sums
+from ppl.transform.differentiate import gradient
+from ppl.transform.stabilise import stabilise
+from ppl.transform.tabulate import tabulate
+
+Pass = tuple[str, Callable[[ir.Program], ir.Program]]
+
+
+def with_gradient(density: ir.Program, sizes: Mapping[str, int]) -> ir.Program:
+    """Takes a log density whose one output says whether it is allowed to be above zero."""
+    passes: list[Pass] = [
+        ("stabilise", stabilise),
+        ("choose forms", partial(simplify.choose_forms, precise=False)),
+        ("unroll", simplify.unroll),
+        ("decide comparisons", simplify.decide_comparisons),
+        ("split sums", sums.split_sums),
+        ("hoist divisions", simplify.hoist_divisions),
+        ("tabulate", partial(tabulate, sizes=sizes)),
+        ("differentiate", _differentiate),
+        ("hoist divisions again", simplify.hoist_divisions),
+        ("expand", simplify.expand),
+        ("multiply for logs", sums.multiply_for_logs),
+    ]
+    return _run(density, passes)
+
+
+def precisely(program: ir.Program, sizes: Mapping[str, int]) -> ir.Program:
+    passes: list[Pass] = [
+        ("stabilise", stabilise),
+        ("choose forms", partial(simplify.choose_forms, precise=True)),
+        ("unroll", simplify.unroll),
+        ("tabulate", partial(tabulate, sizes=sizes)),
+        ("expand", simplify.expand),
+    ]
+    return _run(program, passes)
+
+
+def _differentiate(density: ir.Program) -> ir.Program:
+    (allowed,), value = density.outputs, density.result
+    sound = ir.select(ir.eq(value, ir.INF), ir.NAN, value)
+    outputs = tuple(gradient(value, density.arguments))
+    return ir.Program(density.arguments, outputs, ir.select(allowed, sound, ir.MINUS_INF))
+
+
+def _run(program: ir.Program, passes: Sequence[Pass]) -> ir.Program:
+    verifying = bool(os.environ.get("PPLC_DEBUG"))
+    for name, run in passes:
+        program = run(program)
+        if verifying and (faults := verify(program)):
+            raise CompilerBug(f"after the pass `{name}`: {'; '.join(faults[:5])}")
+    return program

@@ -1,0 +1,116 @@
+"""Small passes that each apply one kind of rule."""
+
+import math
+from collections.abc import Callable
+
+from ppl import ir
+from ppl.analysis.bounds import Bounds
+from ppl.ir import Node
+
+# A nested loop of a fixed size is written out if it is at most this long, and this large then.
+MAX_UNROLLED_LENGTH = 8
+MAX_UNROLLED_NODES = 400
+
+
+def _everywhere(program: ir.Program, rule: Callable[[Node], Node | None]) -> ir.Program:
+    return program.with_roots(ir.rewrite(program.roots, rule))
+
+
+def choose_forms(program: ir.Program, *, precise: bool) -> ir.Program:
+    """Settles each `refined` value. Checked indices become clamps: they are tested elsewhere."""
+
+    def rule(node: Node) -> Node | None:
+        if node.op == "refined":
+            return node.args[precise]
+        return ir.clamp(*node.args) if node.op == "checked" else None
+
+    return _everywhere(program, rule)
+
+
+def decide_comparisons(program: ir.Program) -> ir.Program:
+    """Drops the tests that a transform already guarantees, such as `0 < exp(u)`."""
+    bounds = Bounds()
+
+    def rule(node: Node) -> Node | None:
+        decided = bounds.decide(node) if node.varies else None
+        return None if decided is None else ir.const(decided)
+
+    return _everywhere(program, rule)
+
+
+def unroll(program: ir.Program) -> ir.Program:
+    """Writes out short inner loops, so that the loop around them can use vector lanes."""
+
+    def rule(node: Node) -> Node | None:
+        if node.op != "reduce":
+            return None
+        return (
+            _logsumexp(*node.args) if node.attr == "logsumexp" else _unrolled(node.attr, *node.args)
+        )
+
+    return _everywhere(program, rule)
+
+
+def _logsumexp(index: Node, body: Node) -> Node:
+    if ir.is_const(ir.size_of(index), 2):
+        return ir.apply("logaddexp", *_copies(index, body))
+    largest = ir.frozen(_unrolled("max", index, body))
+    shift = ir.masked(ir.is_finite(largest), largest)
+    terms = ir.masked(ir.ne(body, ir.MINUS_INF), ir.exp(ir.sub(body, shift)))
+    return ir.add(shift, ir.log(_unrolled("add", index, terms)))
+
+
+def _copies(index: Node, body: Node) -> list[Node]:
+    return [ir.substitute(body, {index: ir.const(k)}) for k in range(ir.size_of(index).attr)]
+
+
+def _unrolled(kind: str, index: Node, body: Node) -> Node:
+    size = ir.size_of(index)
+    if size.op == "const" and 0 < size.attr <= (MAX_UNROLLED_LENGTH if body.free - {index} else 2):
+        inside = ir.postorder([body], lambda n: n.args if index in n.free else ())
+        if size.attr * sum(index in node.free for node in inside) <= MAX_UNROLLED_NODES:
+            return ir.combine(kind, _copies(index, body), 0)
+    return ir.reduce(kind, index, body)
+
+
+def hoist_divisions(program: ir.Program) -> ir.Program:
+    """Multiplies by a reciprocal wherever that can be computed less often than the quotient."""
+
+    def rule(node: Node) -> Node | None:
+        if node.op != "div" or not node.varies or node.args[0].op == "const":
+            return None
+        top, bottom = node.args
+        rarer = bottom.free < node.free or not bottom.varies
+        return ir.mul(top, ir.div(1, bottom)) if rarer else None
+
+    return _everywhere(program, rule)
+
+
+def expand(program: ir.Program) -> ir.Program:
+    """The last step: sigmoid and softplus share one exponential, and the marks go."""
+
+    def rule(node: Node) -> Node | None:
+        args = node.args
+        match node.op:
+            case "within" | "frozen":
+                return args[0]
+            case "softplus":
+                return ir.add(_positive_part(args[0]), ir.log1p(_decay(args[0])))
+            case "sigmoid":
+                decay = _decay(args[0])
+                return ir.div(ir.select(ir.lt(0, args[0]), 1.0, decay), ir.add(decay, 1))
+            case "logaddexp":
+                a, b = args
+                usual = ir.add(ir.select(ir.lt(a, b), b, a), ir.log1p(_decay(ir.sub(a, b))))
+                return ir.select(ir.eq(a, b), ir.add(a, math.log(2)), usual)
+        return None
+
+    return _everywhere(program, rule)
+
+
+def _positive_part(x: Node) -> Node:
+    return ir.masked(ir.lt(0, x), x)
+
+
+def _decay(x: Node) -> Node:
+    return ir.exp(ir.neg(ir.abs_(x)))
