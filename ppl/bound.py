@@ -67,7 +67,7 @@ class BoundModel:
         target_accept: float | None = None,
         progress: Progress | None = None,
     ) -> Fit:
-        """Infers the posterior. Without `draws` (for each chain), it runs until the diagnostics pass.
+        """Infers the posterior. Without `draws` (a chain), it runs until diagnostics pass.
 
         After Ctrl-C it returns what was drawn, in a fit that is not `ok`.
         """

@@ -37,8 +37,8 @@ def location_scale(logpdf: Node, x: Node, *, on_log_scale: bool) -> LocationScal
         a, b = (form or LocationScale(ir.const(0.0), ir.const(1.0), ()) for form in forms)
         # A numerator that is x itself may stand in the other branch too, so it is left alone.
         deviations = tuple(d for d in (*a.deviations, *b.deviations) if d.op == "sub")
-        location, scale = (ir.select(condition, a[k], b[k]) for k in (0, 1))
-        return LocationScale(location, scale, deviations)
+        location = ir.select(condition, a.location, b.location)
+        return LocationScale(location, ir.select(condition, a.scale, b.scale), deviations)
     subject = ir.log(x) if on_log_scale else x
     found = set()
     for node in ir.postorder([logpdf], lambda n: ir.operands(n) if n.varies else ()):

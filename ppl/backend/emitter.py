@@ -122,7 +122,7 @@ class Emitter:
             case "part":
                 return self.value(node.args[0]).split()[int(node.attr)]
             case "view":
-                return self._buffers[node.args[0]][node.attr][0]
+                return self._buffers[node.args[0]][int(node.attr)][0]
             case "routine" | "group":
                 return self._routine(node)
             case "constants":

@@ -159,7 +159,7 @@ def unpack(packed: Floats, shapes: Sequence[tuple[int, ...]]) -> list[Floats]:
 def _owning_buffers(slots: memory.Slots) -> Floats:
     """Slots whose buffers are freed along with them."""
     raw = (_INT * (slots.count + memory.PADDING))()
-    array = np.frombuffer(raw, np.float64)
+    array: Floats = np.ctypeslib.as_array(raw).view(np.float64)
     weakref.finalize(array, _release, raw, list(slots.buffers)).atexit = False
     return array
 
@@ -172,5 +172,5 @@ def _release(raw: Any, buffers: list[int]) -> None:
 def _check(slots: NDArray[Any]) -> None:
     if slots.view(np.int64)[memory.FAILED_SLOT]:
         message = "the model needs an array that does not fit in memory"
-        hint = f"an array holds at most {memory.MAX_ELEMENTS:,} elements; look for a loop over two large dimensions"
+        hint = "look for an array over two large dimensions"
         raise PplError(Diagnostic("E0411", message, hint=hint))

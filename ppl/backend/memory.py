@@ -76,9 +76,8 @@ def _grower(module: Module) -> str:
         code.branch(code.let(f"icmp eq ptr {new}, null"), "failed", "swap")
         code.start("swap")
         allocation = code.address("%buffer", ALLOCATION)
-        code.do(
-            f"call void {module.external('free', 'void', ['ptr'])}(ptr {code.load('ptr', allocation)})"
-        )
+        free = module.external("free", "void", ["ptr"])
+        code.do(f"call void {free}(ptr {code.load('ptr', allocation)})")
         code.store("ptr", new, allocation)
         code.store(I64, "%count", code.address("%buffer", CAPACITY))
         end = code.op("add", I64, code.let(f"ptrtoint ptr {new} to i64"), 63)

@@ -14,7 +14,7 @@ _ACROSS_INTS = {"min": "smin", "max": "smax"}
 
 
 class Accumulator:
-    """One reduction's state. `start` gives its phi nodes once `advance` has been called."""
+    """One reduction's state. `phis` gives its phi nodes once `advance` has been called."""
 
     def __init__(self, code: Code, node: Node, lanes: int) -> None:
         self._code, self._operation = code, node.attr
@@ -39,8 +39,9 @@ class Accumulator:
             self._after = [code.select(mask, kind, new, total) if mask else new]
 
     def phis(self, entry: str, latch: str) -> list[str]:
+        kind = self._kind
         return [
-            f"  {before} = phi {self._kind} [{self._kind.literal(first)}, %{entry}], [{after}, %{latch}]"
+            f"  {before} = phi {kind} [{kind.literal(first)}, %{entry}], [{after}, %{latch}]"
             for before, first, after in zip(self._before, self._initial, self._after, strict=True)
         ]
 

@@ -294,6 +294,7 @@ BUILTINS = (
     Builtin("support", ("D",), lambda cx, value: SupportValue(support_of(cx, value))),
     Builtin("_restrict", ("support", "lower", "upper"), _restrict),
     Builtin("_including", ("support", "point"), _including),
+    Builtin("_has_atoms", ("D",), lambda cx, d: Scalar(ir.const(support_of(cx, d).atoms))),
     Builtin("_with_atoms", ("support",), _with_atoms),
     Builtin("_lowest", ("support",), lambda cx, value: Scalar(as_support(value).low)),
     Builtin("_highest", ("support",), lambda cx, value: Scalar(as_support(value).high)),

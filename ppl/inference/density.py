@@ -10,14 +10,14 @@ import numpy as np
 from ppl import ir
 from ppl.backend.kernel import Kernel, unpack
 from ppl.diagnostics import Diagnostic, show_number
-from ppl.inference import recentring
 from ppl.inference.failures import Point, Test, failures, requirement_test
 from ppl.inference.problem import Problem
+from ppl.inference.recentring import fitted_guess
 from ppl.inference.target import Floats
 from ppl.ir import Node
 from ppl.ir.model import Variable
 from ppl.recursion import deep_recursion
-from ppl.transform.unconstrain import Term, Unconstrained
+from ppl.transform.unconstrain import NEXT, Term, Unconstrained, guess_keys
 
 _NO_START = "no starting point works: "
 
@@ -30,8 +30,16 @@ class Density:
         self.space = Unconstrained(problem.model, set(sampled), recentring=recentring)
         self.kernel = problem.density_kernel(self.space.log_density())
         self.dimension, self.address = self.kernel.input_size, self.kernel.address
-        self._settings = _initial_settings(self.space, self.kernel)
-        self.tunable = bool(self._settings)
+        blocks = list(zip(self.space.blocks, self.kernel.argument_shapes, strict=True))
+        self._tuned = [k for k, (block, _) in enumerate(blocks) if block.centring]
+        self.tunable = bool(self._tuned)
+        self._settings = {
+            key: np.zeros(shape)
+            for block, shape in blocks
+            for which in ("", NEXT)
+            for key in guess_keys(block.coordinates, which)
+            if block.centring
+        }
         self._kernels = [self.kernel]
         self._configure()
         self.monitored = [self.space.resolve(_whole(variable)) for variable in sampled]
@@ -44,24 +52,19 @@ class Density:
 
     def prepare(self) -> None:
         """Compiles what sampling needs, so that its clock leaves compilation out."""
-        _ = self.monitor, self.tunable and self._scales
+        _ = self.monitor, self.tunable and self._tuner
 
     @functools.cached_property
     def monitor(self) -> Kernel:
         return self.compile(ir.Program(self.space.arguments, tuple(self.monitored)))
 
     @functools.cached_property
-    def _scales(self) -> Kernel:
-        return self.compile(self.space.locations_and_scales())
+    def _tuner(self) -> Kernel:
+        return self.compile(self.space.recentring())
 
     def _configure(self) -> None:
-        values = {
-            f"#{block}.{kind}": value
-            for block, setting in self._settings.items()
-            for kind, value in setting._asdict().items()
-        }
         for kernel in self._kernels:
-            kernel.configure(values)
+            kernel.configure(self._settings)
 
     def new_workspace(self) -> Floats:
         return self.kernel.new_workspace()
@@ -78,21 +81,25 @@ class Density:
             names += [variable.name + suffix for suffix in suffixes]
         return names
 
+    @np.errstate(all="ignore")
     def retune(self, positions: Floats, gradients: Floats, current: Floats) -> Floats:
-        moved, shapes = np.array(current), self.kernel.argument_shapes
-        draws, slopes, points = (unpack(rows, shapes) for rows in (positions, gradients, moved))
-        at_draws, at_points = (
-            self._scales.split(self._scales.run_each(x)) for x in (positions, current)
-        )
-        for k, (block, old) in enumerate(list(self._settings.items())):
-            own = slice(2 * k, 2 * k + 2)
-            new = self._settings[block] = recentring.best(
-                draws[block], slopes[block], *at_draws[own], old
-            )
-            with np.errstate(all="ignore"):
-                points[block][...] = recentring.converted(points[block], *at_points[own], old, new)
-        self._configure()
+        tuner = self._tuner
+        found = tuner.split(tuner.run_each(np.concatenate([positions, gradients], axis=-1)))
+        guesses = list(map(fitted_guess, found[0::3], found[1::3]))
+        self._adopt(guesses, NEXT)
+        found = tuner.split(tuner.run_each(np.concatenate([current, current], axis=-1)))
+        moved = np.array(current)
+        blocks = unpack(moved, self.kernel.argument_shapes)
+        for block, coordinates in zip(self._tuned, found[2::3], strict=True):
+            blocks[block][...] = coordinates
+        self._adopt(guesses, "")
         return moved
+
+    def _adopt(self, guesses: list[tuple[Floats, Floats]], which: str) -> None:
+        for block, guess in zip(self._tuned, guesses, strict=True):
+            keys = guess_keys(self.space.blocks[block].coordinates, which)
+            self._settings |= dict(zip(keys, guess, strict=True))
+        self._configure()
 
     @deep_recursion()
     def explain_failure(self, x: Floats) -> Diagnostic:
@@ -109,14 +116,6 @@ class Density:
         draw = next(culprits, space.blocks[0].draw)
         message = f"{_NO_START}the density has no finite slope in `{draw.variable.name}`"
         return Diagnostic("E0601", message, draw.span, "look for `sqrt`, `log` or a division at 0")
-
-
-def _initial_settings(space: Unconstrained, kernel: Kernel) -> dict[int, recentring.Setting]:
-    return {
-        k: recentring.Setting(np.full(shape, block.centring.initial), np.zeros(shape))
-        for k, (block, shape) in enumerate(zip(space.blocks, kernel.argument_shapes, strict=True))
-        if block.centring
-    }
 
 
 def _whole(variable: Variable) -> Node:
@@ -136,7 +135,7 @@ def _finite_test(term: Term) -> Test:
         outcome = (
             "has probability zero" if value < 0 else f"has a log density of {show_number(value)}"
         )
-        hint = "a value here is not a number: look for the log or the root of a negative number, or 0 / 0"
+        hint = "look for the log or the root of a negative number, or for 0 / 0"
         hint = hint if math.isnan(value) else "check that the model can give this value at all"
         return Diagnostic("E0601", f"{_NO_START}this {outcome}", term.statement.span, hint)
 

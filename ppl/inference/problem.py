@@ -43,7 +43,7 @@ class Problem:
         self.resolve_fixed = Resolver(lambda draw: [])
 
     def for_one_run(self) -> "Problem":
-        """A copy that shares the data, so that runs on several threads keep out of each other's way."""
+        """A copy that shares the data, so that runs on several threads do not interfere."""
         other = copy.copy(self)
         other.compile_seconds = 0.0
         other.use(self.model)

@@ -57,7 +57,7 @@ def identity_of(kind: str, type: Type) -> Node:
 
 
 def reduce(kind: str, index: Node, body: Node) -> Node:
-    """`kind` is add, mul, min, max, and, or, logsumexp, or add_log (a sum of logs of values >= 1)."""
+    """`kind` is add, mul, min, max, and, or, logsumexp, or add_log (of values from 1 up)."""
     if body.type is BOOL and kind not in ("and", "or"):
         body = convert(body, INT)
     size = indices.size_of(index)
@@ -160,6 +160,14 @@ def step(state: Node, update: Node) -> Node:
 def recurrence(state: Node, update: Node, arrays: Sequence[tuple[Type, Sequence[Node]]]) -> Node:
     layout = tuple((type, len(shape)) for type, shape in arrays)
     sizes = [size for _, shape in arrays for size in shape]
+    return _recurrence(state, update, sizes, layout)
+
+
+def _recurrence(state: Node, update: Node, sizes: Sequence[Node], layout: object) -> Node:
+    if update.varies and not state.varies:
+        # What a step reads of the arrays varies as soon as anything written to them does.
+        varying = indices.fresh_state(varies=True)
+        state, update = varying, substitute(update, {state: varying})
     return make("recurrence", UPDATE, (*_close(state, update), *sizes), layout)
 
 
@@ -219,7 +227,7 @@ _CONSTRUCTORS: dict[str, Callable[[Node, Sequence[Node]], Node]] = {
     "array": lambda n, a: array(n.type, a[1:], a[0]),
     "view": lambda n, a: view(a[0], n.attr, n.type, a[1:]),
     "step": lambda n, a: step(*a),
-    "recurrence": lambda n, a: make("recurrence", UPDATE, (*_close(a[0], a[1]), *a[2:]), n.attr),
+    "recurrence": lambda n, a: _recurrence(a[0], a[1], a[2:], n.attr),
     "part": lambda n, a: part(a[0], n.attr),
     "routine": lambda n, a: routine(n.attr, *a),
     "group": lambda n, a: group(*a),
@@ -230,7 +238,11 @@ def renamed(variable: Node, avoiding: Iterable[Node]) -> Node:
     """`variable` under the lowest number that none of `avoiding` has."""
     taken = {other.attr for other in avoiding}
     number = next(n for n in range(len(taken) + 1) if n not in taken)
-    return make(variable.op, INT, variable.args, number)
+    return _variable(variable, variable.args, number)
+
+
+def _variable(like: Node, sizes: tuple[Node, ...], number: int) -> Node:
+    return make(like.op, INT, sizes, number, varies=like.op == "state" and like.varies)
 
 
 def _close(variable: Node, body: Node) -> tuple[Node, Node]:
@@ -264,7 +276,7 @@ def _substitute(node: Node, innermost: _Bindings) -> Node:
         variable, body, *rest = node.args
         outside = [v for free in node.free for v in _substitute(free, bindings).free]
         sizes = tuple([_substitute(size, bindings) for size in variable.args])
-        new = renamed(make(variable.op, INT, sizes, variable.attr), outside)
+        new = renamed(_variable(variable, sizes, variable.attr), outside)
         args = [new, _substitute(body, _Bindings({variable: new}, bindings))]
         args += [_substitute(arg, bindings) for arg in rest]
     else:

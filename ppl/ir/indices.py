@@ -16,18 +16,14 @@ _open_numbers = itertools.count(-1, -1)
 _RANGED = ("within", "clamp", "checked")
 
 
-def numbered_index(size: Node, number: int) -> Node:
-    return make("index", INT, (size,), number)
-
-
 def fresh_index(size: Operand) -> Node:
     """A new variable that runs from 0 up to `size`."""
-    return numbered_index(as_node(size), next(_open_numbers))
+    return make("index", INT, (as_node(size),), next(_open_numbers))
 
 
-def fresh_state() -> Node:
+def fresh_state(*, varies: bool = False) -> Node:
     """A new variable that stands for the arrays of a recurrence, as far as they are filled."""
-    return make("state", INT, (), next(_open_numbers))
+    return make("state", INT, (), next(_open_numbers), varies=varies)
 
 
 def size_of(index: Node) -> Node:

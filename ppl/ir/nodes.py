@@ -71,7 +71,7 @@ def make(
     varies: bool = False,
 ) -> Node:
     """The one node with these parts. Only the constructors of this package call it."""
-    key = (op, type, args, attr.hex() if attr.__class__ is float else attr)
+    key = (op, type, args, attr.hex() if attr.__class__ is float else attr, varies)
     if (node := _interned.get(key)) is not None:
         return node
     node = Node()

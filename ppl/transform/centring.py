@@ -1,11 +1,13 @@
-"""Partial non-centring: x = m + k (v - c m), with k = (s / s0)^(1 - c).
+"""Automatic non-centring, by element, as far as the data calls for it.
 
-m and s are the location and scale of x's distribution. c = 1 samples x itself, and c = 0 its
-standardised value times s0. Warm-up chooses c and the typical scale s0 for each element.
+Take the rest of the model to be one normal observation of x, with precision r^2 and value y.
+Given the location m and scale s of x's own distribution, x is then normal, and the coordinate v
+is its standardised value. With r = 0 that is the non-centred form, x = m + s v. Where s r is
+large it is the centred one, and it passes from one to the other as s moves. Any r and y give the
+right posterior; warm-up fits them so that v is nearly independent of m and s.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 from ppl import ir
@@ -13,25 +15,26 @@ from ppl.analysis.dependence import Dependence
 from ppl.analysis.location_scale import LocationScale, Whitening, location_scale, whitening
 from ppl.ir import Node
 from ppl.ir.model import Draw
-from ppl.transform.constrain import (
-    Constrained,
-    Coordinates,
-    assigning,
-    companion,
-    in_turn,
-    is_unbounded,
-)
+from ppl.transform.constrain import Constrained, Coordinates, assigning, is_unbounded
 
-# Makes a setting that is laid out like the draw's coordinates.
-Settings = Callable[[str], Coordinates]
+
+class Guess(NamedTuple):
+    """r and y, laid out like the draw's coordinates."""
+
+    sharpness: Coordinates
+    value: Coordinates
 
 
 class Centring(NamedTuple):
-    """`location` and `log_scale` are m and log s, over the draw's elements."""
+    """What warm-up needs in order to fit a guess. Each is over the draw's elements.
 
-    location: Node
-    log_scale: Node
-    initial: float
+    `free` is x, or its log. `pull` gives, from the gradient in the coordinates, the slope in
+    `free` of the rest of the model. `coordinate` gives the same point under another guess.
+    """
+
+    free: Node
+    pull: Callable[[Coordinates], Node]
+    coordinate: Callable[[Guess], Node]
 
 
 class Recentred(NamedTuple):
@@ -40,9 +43,7 @@ class Recentred(NamedTuple):
     centring: Centring | None
 
 
-def recentre(
-    draw: Draw, v: Coordinates, settings: Settings, dependence: Dependence
-) -> Recentred | None:
+def recentre(draw: Draw, v: Coordinates, guess: Guess, dependence: Dependence) -> Recentred | None:
     support = draw.law.support
     positive = ir.is_const(support.low, 0) and support.high is ir.INF
     if support.structure or not (positive or is_unbounded(support)):
@@ -51,26 +52,21 @@ def recentre(
         joint = whitening(draw) if not positive else None
         if not joint or (dependence.is_fixed(joint.root) and dependence.is_fixed(joint.mean)):
             return None
-        return _sequential(draw, joint, v, settings)
-    x = draw.variable.read(draw.at)
-    form = location_scale(draw.law.logpdf, x, on_log_scale=positive)
+        return _of_vector(draw, joint, v, guess)
+    form = location_scale(draw.law.logpdf, draw.variable.read(draw.at), on_log_scale=positive)
     if form is None:
         return None
-    centring = None
+    logpdf, centring = draw.law.logpdf, None
     if dependence.is_fixed(form.location) and dependence.is_fixed(form.scale):
         free, log_jacobian = _near_the_prior(form, v())
-        deviation = None
     else:
-        log_scale = ir.const(0.0) if dependence.is_fixed(form.scale) else ir.log(form.scale)
-        centring = Centring(form.location, log_scale, initial=0.5)
-        deviation, log_jacobian = _deviation(centring, v(), settings, ())
-        free = ir.add(form.location, deviation)
-    # Taking the location off x again would lose the deviation when the scale is tiny.
-    exact = dict.fromkeys(form.deviations, deviation) if deviation else {}
+        deviation, log_jacobian, centring = _of_scalar(form, v(), guess)
+        free = centring.free
+        # Taking the location off x again would lose the deviation when the scale is tiny.
+        logpdf = ir.replace(logpdf, dict.fromkeys(form.deviations, deviation))
     value = ir.exp(free) if positive else free
     log_jacobian = ir.add(log_jacobian, free) if positive else log_jacobian
-    constrained = Constrained([assigning(draw, value)], log_jacobian)
-    return Recentred(constrained, ir.replace(draw.law.logpdf, exact), centring)
+    return Recentred(Constrained([assigning(draw, value)], log_jacobian), logpdf, centring)
 
 
 def _near_the_prior(form: LocationScale, v: Node) -> tuple[Node, Node]:
@@ -80,29 +76,83 @@ def _near_the_prior(form: LocationScale, v: Node) -> tuple[Node, Node]:
     return ir.add(location, ir.mul(scale, v)), ir.log(scale)
 
 
-def _deviation(
-    centring: Centring, v: Node, settings: Settings, at: tuple[Node, ...]
-) -> tuple[Node, Node]:
-    """x - m, and log k."""
-    c, log_typical = settings("centring")(*at), settings("log_scale")(*at)
-    log_k = ir.mul(ir.sub(1, c), ir.sub(centring.log_scale, log_typical))
-    shifted = v if ir.is_const(centring.location, 0) else ir.sub(v, ir.mul(c, centring.location))
-    unit_scale = ir.is_const(centring.log_scale, 0)
-    return (shifted, ir.const(0.0)) if unit_scale else (ir.mul(ir.exp(log_k), shifted), log_k)
+def _of_scalar(form: LocationScale, v: Node, guess: Guess) -> tuple[Node, Node, Centring]:
+    """x - m, the log Jacobian, and the means to fit the guess."""
+    m, s = form.location, form.scale
+
+    def conditional(guess: Guess) -> tuple[Node, Node, Node]:
+        """Of z = (x - m) / s: its precision less 1, its sd, and its mean in units of that."""
+        r = guess.sharpness()
+        gain = ir.square(ir.mul(s, r))
+        sd = ir.div(1, ir.sqrt(ir.add(gain, 1)))
+        return gain, sd, ir.mul(ir.mul(ir.mul(s, ir.square(r)), sd), ir.sub(guess.value(), m))
+
+    gain, sd, shift = conditional(guess)
+    z = ir.mul(ir.add(v, shift), sd)
+
+    def coordinate(other: Guess) -> Node:
+        _, sd, shift = conditional(other)
+        return ir.sub(ir.div(z, sd), shift)
+
+    deviation = ir.mul(s, z)
+    centring = Centring(
+        ir.add(m, deviation), lambda g: ir.div(ir.add(ir.div(g(), sd), z), s), coordinate
+    )
+    return deviation, ir.sub(ir.log(s), ir.mul(0.5, ir.log1p(gain))), centring
 
 
-def _sequential(draw: Draw, form: Whitening, v: Coordinates, settings: Settings) -> Recentred:
-    """Each element of a correlated vector is centred on its distribution given those before it."""
-    (i,) = draw.elements
-    whitened, z = companion(draw, f"{draw.variable.name}#whitened")
-    j, diagonal = ir.fresh_index(i), ir.get(form.root, i, i)
-    location = ir.add(form.mean, ir.reduce("add", j, ir.mul(ir.get(form.root, i, j), z(j))))
-    # A nearly singular covariance makes all but the non-centred form unstable, so that comes first.
-    centring = Centring(location, ir.log(diagonal), initial=0.0)
-    deviation, log_k = _deviation(centring, v(i), settings, (i,))
-    step = replace(assigning(draw, ir.div(deviation, diagonal)), variable=whitened)
-    whitened.definitions.append(in_turn(step))
-    value = ir.add(location, ir.mul(diagonal, z(i)))
-    logpdf = ir.replace(draw.law.logpdf, {form.whitened: ir.tabulate([i], z(i))})
-    constrained = Constrained([assigning(draw, value)], ir.reduce("add", i, log_k))
-    return Recentred(constrained, logpdf, centring)
+def _of_vector(draw: Draw, form: Whitening, v: Coordinates, guess: Guess) -> Recentred:
+    """The same for x = m + L z: z has the precision C C' = I + L' R^2 L."""
+    (i,), root = draw.elements, form.root
+    size = ir.size_of(i)
+
+    def vector(element: Callable[[Node], Node]) -> Node:
+        k = ir.fresh_index(size)
+        return ir.tabulate([k], element(k))
+
+    def matrix(element: Callable[[Node, Node], Node]) -> Node:
+        j, k = ir.fresh_index(size), ir.fresh_index(size)
+        return ir.tabulate([j, k], element(j, k))
+
+    def total(term: Callable[[Node], Node]) -> Node:
+        k = ir.fresh_index(size)
+        return ir.reduce("add", k, term(k))
+
+    def conditional(guess: Guess) -> tuple[Node, Node]:
+        """C, and z's mean times C'."""
+        r = guess.sharpness
+        scaled = matrix(lambda j, k: ir.mul(r(j), ir.get(root, j, k)))
+        flipped = matrix(lambda j, k: ir.get(scaled, k, j))
+        gain = ir.routine("matmul", flipped, scaled)
+        factor = ir.routine(
+            "cholesky", matrix(lambda j, k: ir.add(ir.get(gain, j, k), ir.eq(j, k)))
+        )
+        gap = vector(
+            lambda k: ir.mul(r(k), ir.sub(guess.value(k), ir.substitute(form.mean, {i: k})))
+        )
+        pulled = vector(lambda j: total(lambda k: ir.mul(ir.get(flipped, j, k), ir.get(gap, k))))
+        return factor, ir.routine("solve_lower", factor, pulled)
+
+    factor, shift = conditional(guess)
+    z = ir.routine(
+        "solve_lower_transposed", factor, vector(lambda k: ir.add(v(k), ir.get(shift, k)))
+    )
+    x = ir.add(form.mean, total(lambda k: ir.mul(ir.get(root, i, k), ir.get(z, k))))
+
+    def pull(g: Coordinates) -> Node:
+        on_z = vector(
+            lambda j: ir.add(total(lambda k: ir.mul(ir.get(factor, j, k), g(k))), ir.get(z, j))
+        )
+        return ir.get(ir.routine("solve_lower_transposed", root, on_z), i)
+
+    def coordinate(other: Guess) -> Node:
+        factor, shift = conditional(other)
+        return ir.sub(total(lambda k: ir.mul(ir.get(factor, k, i), ir.get(z, k))), ir.get(shift, i))
+
+    log_jacobian = ir.sub(
+        total(lambda k: ir.log(ir.get(root, k, k))), total(lambda k: ir.log(ir.get(factor, k, k)))
+    )
+    logpdf = ir.replace(draw.law.logpdf, {form.whitened: z})
+    return Recentred(
+        Constrained([assigning(draw, x)], log_jacobian), logpdf, Centring(x, pull, coordinate)
+    )

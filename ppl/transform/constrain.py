@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ppl import ir
 from ppl.ir import Node
-from ppl.ir.model import Assignment, Axis, Draw, Loop, Support, Variable
+from ppl.ir.model import Assignment, Axis, Draw, Loop, Support
 
 # The coordinate at these positions, within one iteration of a draw.
 Coordinates = Callable[..., Node]
@@ -50,13 +50,6 @@ def in_turn(assignment: Assignment) -> Assignment:
     """The same, one element after another, so that each may read those before it."""
     loops = [Loop(index, index, Axis(ir.size_of(index))) for index in assignment.elements]
     return replace(assignment, loops=(*assignment.loops, *loops), elements=())
-
-
-def companion(draw: Draw, name: str) -> tuple[Variable, Callable[..., Node]]:
-    """A helper array shaped like the draw's variable, and a reader of one iteration's elements."""
-    variable = Variable(name, draw.span, ir.REAL, draw.variable.axes)
-    leading = draw.at[: len(draw.at) - len(draw.elements)]
-    return variable, lambda *at: variable.read([*leading, *at])
 
 
 def bounded(u: Node, low: Node, high: Node) -> tuple[Node, Node]:

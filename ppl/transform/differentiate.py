@@ -164,7 +164,7 @@ def _pull_update(adjoints: _Adjoints, update: Node, sources: Sequence[Node | Non
 def _pull_recurrence(adjoints: _Adjoints, node: Node, seeds: dict[int, Node]) -> None:
     """The adjoints of its arrays are a recurrence that runs backwards. Once they are known, what
     the steps owe to everything else is an ordinary parallel loop."""
-    old_state, state = node.args[0], ir.fresh_state()
+    old_state, state = node.args[0], ir.fresh_state(varies=True)
     forward = [ir.part(node, slot) for slot in range(len(node.attr))]
     layout = [(ir.REAL, array.shape if array.type is ir.REAL else [ir.ONE]) for array in forward]
     is_real = [array.type is ir.REAL for array in forward]
@@ -173,7 +173,7 @@ def _pull_recurrence(adjoints: _Adjoints, node: Node, seeds: dict[int, Node]) ->
         for slot in range(len(layout))
     ]
     # Under a name of its own, the state cannot be confused with that of an inner recurrence.
-    own_state = ir.fresh_state()
+    own_state = ir.fresh_state(varies=True)
     update = ir.substitute(node.args[1], {old_state: own_state})
 
     def finished(node: Node) -> Node | None:
@@ -206,7 +206,14 @@ def _pull_recurrence(adjoints: _Adjoints, node: Node, seeds: dict[int, Node]) ->
     starts = [ir.step(state, _in_slot(seed.args[0], slot)) for slot, seed in seeds.items()]
     whole = ir.recurrence(state, ir.together([*starts, backwards(update)]), layout)
     sources = [ir.part(whole, slot) if real else None for slot, real in enumerate(is_real)]
-    _pull_update(adjoints, with_results(_in_parallel(update)), sources)
+    outside = _Adjoints()
+    _pull_update(outside, update, sources)
+    _sweep(outside, lambda node: own_state in node.free)
+    for value in list(outside.scalars):
+        adjoints.add(value, *map(with_results, outside.take_scalar(value)))
+    for array, updates in outside.arrays.items():
+        if own_state not in array.free:
+            adjoints.update(array, with_results(ir.together(updates)))
 
 
 def _in_slot(update: Node, slot: int) -> Node:
@@ -215,14 +222,6 @@ def _in_slot(update: Node, slot: int) -> Node:
     if update.op == "for":
         return ir.loop(update.args[0], _in_slot(update.args[1], slot))
     return ir.together([_in_slot(part, slot) for part in update.args])
-
-
-def _in_parallel(update: Node) -> Node:
-    if update.op == "step":
-        return update.args[1]
-    if update.op == "for":
-        return ir.loop(update.args[0], _in_parallel(update.args[1]))
-    return ir.together([_in_parallel(part) for part in update.args])
 
 
 def _pull_routine(adjoints: _Adjoints, node: Node, g: Node) -> None:
@@ -244,13 +243,15 @@ def _pull_routine(adjoints: _Adjoints, node: Node, g: Node) -> None:
     match node.attr:
         case "cholesky":
             whole(a, ir.routine("cholesky_pullback", node, g))
-        case "solve_lower":
-            back = ir.routine("solve_lower_transposed", a, g)
+        case "solve_lower" | "solve_lower_transposed":
+            is_plain = node.attr == "solve_lower"
+            back = ir.routine("solve_lower_transposed" if is_plain else "solve_lower", a, g)
+            rows, columns = (back, node) if is_plain else (node, back)
             whole(b, back)
             each(
                 a,
                 lambda i, j: ir.masked(
-                    ir.le(j, i), ir.mul(ir.neg(ir.get(back, i)), ir.get(node, j))
+                    ir.le(j, i), ir.mul(ir.neg(ir.get(rows, i)), ir.get(columns, j))
                 ),
             )
         case "solve":

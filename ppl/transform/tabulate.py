@@ -91,14 +91,14 @@ class _Tabulator:
             return None
         used = [index for index in dict.fromkeys(reversed(loops)) if index in node.free][::-1]
         rectangular, atoms = ir.is_rectangular(used), self._inner_atoms(node)
-        by_atoms = ir.is_rectangular(atoms) and not any(atom.varies for atom in atoms)
+        by_atoms = not any(atom.args[-1].free for atom in atoms)
         if hot and not node.varies:
             if not any(n.op in ("get", "special", "reduce") for n in ir.postorder([node])):
                 return None
             if rectangular and (len(used) == 1 or self._length(used) < _MAX_DATA_TABLE):
                 return self._build(node, used)
             return self._build(node, None) if by_atoms and len(atoms) == 1 else None
-        if ir.is_rectangular(atoms) and 1.5 * self._length(atoms) < self._length(loops):
+        if by_atoms and 1.5 * self._length(atoms) < self._length(loops):
             return self._build(node, None)
         in_recurrence = node.op != "get" and loops[-1] in self._ordered and cost >= 20
         if hot and rectangular and ((node.op == "reduce" and not whole) or in_recurrence):
@@ -191,4 +191,4 @@ class _Tabulator:
     def _follows_from(self, atom: Node, others: Mapping[Node, None]) -> bool:
         if atom.op in ("index", "state"):
             return False
-        return all([a in others or self._follows_from(a, others) for a in self._inner_atoms(atom)])
+        return all(a in others or self._follows_from(a, others) for a in self._inner_atoms(atom))

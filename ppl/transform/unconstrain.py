@@ -17,9 +17,11 @@ from ppl.ir.model import (
     Statement,
     Variable,
 )
-from ppl.transform.centring import Centring, recentre
+from ppl.transform.centring import Centring, Guess, recentre
 from ppl.transform.constrain import Coordinates, assigning, constrain, coordinate_shape
 from ppl.transform.resolve import Resolver
+
+NEXT = ".next"
 
 
 class Block(NamedTuple):
@@ -28,7 +30,6 @@ class Block(NamedTuple):
     draw: Draw
     coordinates: Node
     at: tuple[Node, ...]
-    exists: Node
     centring: Centring | None
 
 
@@ -75,21 +76,15 @@ class Unconstrained:
         own_shape, name = coordinate_shape(draw), f"#{len(self.blocks)}"
         coordinates = ir.input_(name, ir.REAL, [*sizes, *own_shape], "argument")
 
-        def settings(kind: str) -> Coordinates:
-            source = ir.input_(f"{name}.{kind}", ir.REAL, coordinates.shape, "setting")
-            return lambda *element: ir.get(source, *at, *element)
-
-        def u(*element: Node) -> Node:
-            return ir.get(coordinates, *at, *element)
-
-        recentred = recentre(draw, u, settings, self._dependence) if recentring else None
+        u, guess = _reader(coordinates, at), _guess(coordinates, at, "")
+        recentred = recentre(draw, u, guess, self._dependence) if recentring else None
         constrained, logpdf, centring = recentred or (constrain(draw, u), draw.law.logpdf, None)
         # Where an unknown rules the statement out, its coordinates get a harmless prior.
         own = [ir.fresh_index(size) for size in own_shape]
         idle = ir.mul(-0.5, ir.sum_over(own, ir.add(ir.square(u(*own)), math.log(2 * math.pi))))
         value = ir.select(taken, ir.add(logpdf, constrained.log_jacobian), idle)
         self._assignments[draw] = constrained.assignments
-        self.blocks.append(Block(draw, coordinates, at, exists, centring))
+        self.blocks.append(Block(draw, coordinates, at, centring))
         self.terms.append(Term(draw, ir.masked(exists, value)))
 
     @property
@@ -104,16 +99,40 @@ class Unconstrained:
         )
         return ir.Program(self.arguments, (self.resolve(allowed),), ir.real(self.resolve(total)))
 
-    def locations_and_scales(self) -> ir.Program:
-        """For each block that can be recentred, m and then log s, laid out as its coordinates."""
-        outputs = []
-        for block in self.blocks:
-            draw = block.draw
-            for value in block.centring[:2] if block.centring else ():
-                put = ir.put(ir.masked(draw.guard, ir.real(value)), [*block.at, *draw.elements])
+    def recentring(self) -> ir.Program:
+        """From the coordinates and then their gradient, to the three values of each `Centring`."""
+        gradients, outputs = [], []
+        for draw, coordinates, at, centring in self.blocks:
+            gradient = ir.input_(
+                f"{coordinates.attr.key}.gradient", ir.REAL, coordinates.shape, "argument"
+            )
+            gradients.append(self.resolve(gradient))
+            if centring is None:
+                continue
+            moved = centring.coordinate(_guess(coordinates, at, NEXT))
+            for value in (centring.free, centring.pull(_reader(gradient, at)), moved):
+                idle = _reader(coordinates, at)(*draw.elements) if value is moved else 0.0
+                exists, taken = self._dependence.split(draw.guard)
+                put = ir.put(
+                    ir.masked(exists, ir.select(taken, value, idle)), [*at, *draw.elements]
+                )
                 update = ir.loop_over([*draw.indices, *draw.elements], put)
-                outputs.append(self.resolve(ir.array(ir.REAL, block.coordinates.shape, update)))
-        return ir.Program(self.arguments, tuple(outputs))
+                outputs.append(self.resolve(ir.array(ir.REAL, coordinates.shape, update)))
+        return ir.Program((*self.arguments, *gradients), tuple(outputs))
+
+
+def guess_keys(coordinates: Node, which: str) -> list[str]:
+    """The names of the settings that hold a block's guess: the current one, or the `NEXT`."""
+    return [f"{coordinates.attr.key}.{part}{which}" for part in Guess._fields]
+
+
+def _guess(coordinates: Node, at: tuple[Node, ...], which: str) -> Guess:
+    keys = guess_keys(coordinates, which)
+    return Guess(*(_reader(ir.input_(k, ir.REAL, coordinates.shape, "setting"), at) for k in keys))
+
+
+def _reader(source: Node, at: tuple[Node, ...]) -> Coordinates:
+    return lambda *element: ir.get(source, *at, *element)
 
 
 def holds(requirement: Requirement) -> Node:

@@ -3,7 +3,7 @@
 Each keyword is a column: a sequence of floats, ints or bools, or one value for every row. In the
 expression its name stands for one row's cell. `before` is model text that comes first.
 
-    evaluate("logpdf(Normal(m, 1), x)", m=0.0, x=[0.5, 40.0])       # as reported values are computed
+    evaluate("logpdf(Normal(m, 1), x)", m=0.0, x=[0.5, 40.0])  # as reported values are computed
     value, slopes = differentiate("logpdf(Normal(m, 1), x)", ["m", "x"], m=0.0, x=[0.5, 40.0])
     draw("Gamma(2, 3)", 10_000)
 
