@@ -1,0 +1,143 @@
+"""The commands. Each imports what it needs only when it runs."""
+
+import sys
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+import ppl
+from ppl.cli.inputs import Data, data_option, set_option
+from ppl.cli.process import Process, Status, show, tell, warn
+from ppl.diagnostics import PplError, printable
+from ppl.inference.settings import METRICS
+from ppl.version import VERSION
+
+_STANDARD_INPUT = 0
+_PATH = click.Path(path_type=Path, readable=False)
+
+method_option = click.option("--method", metavar="NAME", help="Overrides the choice of method.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, message="pplc %(version)s")
+def pplc() -> None:
+    """A compiler for probabilistic programs.
+
+    \b
+    `pplc MODEL` is short for `pplc run MODEL`:
+      pplc radon.ppl --data homes.csv
+    """
+
+
+@pplc.command()
+@click.argument("model", type=_PATH)
+@data_option
+@set_option
+@click.option("--given", multiple=True, metavar="COND", help="Extra evidence. Repeatable.")
+@click.option(
+    "--query", multiple=True, metavar="EXPR", help="An extra value to report. Repeatable."
+)
+@method_option
+@click.option("--chains", type=int, default=4, metavar="N", help="How many chains.  [default: 4]")
+@click.option(
+    "--draws", type=int, metavar="N", help="Draws a chain.  [default: until the diagnostics pass]"
+)
+@click.option(
+    "--warmup", type=int, metavar="N", help="Warm-up iterations a chain.  [default: until adapted]"
+)
+@click.option("--seed", type=click.IntRange(min=0), metavar="S", help="Makes the run repeatable.")
+@click.option("--threads", type=int, metavar="T", help="How many threads.  [default: one a core]")
+@click.option(
+    "--metric", type=click.Choice(METRICS), default="auto", help="The sampler's mass matrix."
+)
+@click.option(
+    "--target-accept", type=float, metavar="P", help="The acceptance rate that warm-up aims at."
+)
+@click.option("--json", "as_json", is_flag=True, help="Prints the result as JSON.")
+@click.option("--out", type=_PATH, metavar="FILE", help="Writes the draws: .parquet, .csv or .nc.")
+@click.option("--no-cache", is_flag=True, help="Compiles the model afresh.")
+@click.pass_obj
+def run(
+    process: Process,
+    /,
+    model: Path,
+    data: Data | None,
+    scalars: dict[str, str],
+    given: tuple[str, ...],
+    query: tuple[str, ...],
+    as_json: bool,
+    out: Path | None,
+    no_cache: bool,
+    **options: Any,
+) -> Status:
+    """Infer, then print a summary and a verdict."""
+    from ppl.cli.progress import terminal_progress
+    from ppl.results.output import check_destination, refuse_overwriting
+
+    if out:
+        check_destination(out)
+    loaded = ppl.load(model)
+    bound = loaded.bind(data, set=scalars, given=given, query=query, cache=not no_cache)
+    if out:
+        refuse_overwriting(out, [*bound.paths, _STANDARD_INPUT])
+    # What cannot be run is refused here, rather than first warned of and then refused.
+    bound.plan(options["method"])
+    warn([*loaded.warnings, *bound.warnings])
+
+    from ppl.cli.delivery import deliver
+
+    with terminal_progress() as progress:
+        fit = bound.fit(progress=progress, **options)
+    return deliver(fit, process, out, as_json)
+
+
+@pplc.command()
+@click.argument("models", nargs=-1, required=True, type=_PATH, metavar="MODEL...")
+@data_option
+@set_option
+def check(models: tuple[Path, ...], data: Data | None, scalars: dict[str, str]) -> Status:
+    """Find errors in models and their data, without running."""
+    status = Status.FINE
+    for path in models:
+        try:
+            model = ppl.load(path)
+            warn(model.warnings)
+            if data or scalars:
+                warn(model.bind(data, set=scalars).warnings)
+        except PplError as error:
+            tell(f"{error}\n" if len(models) > 1 else str(error))
+            status = Status.USER_ERROR
+        else:
+            show(printable(f"{path}: no errors{' in the model or its data' if data else ''}"))
+    return status
+
+
+@pplc.command()
+@click.argument("model", type=_PATH)
+@data_option
+@set_option
+@method_option
+@click.option(
+    "--emit", type=click.Choice(["ir", "llvm"]), help="Prints the compiled log density instead."
+)
+def explain(
+    model: Path,
+    data: Data | None,
+    scalars: dict[str, str],
+    method: str | None,
+    emit: Literal["ir", "llvm"] | None,
+) -> Status:
+    """Show the method that each unknown gets, and why."""
+    loaded = ppl.load(model)
+    bound = loaded.bind(data, set=scalars)
+    plan = bound.plan(method)
+    warn([*loaded.warnings, *bound.warnings])
+    if emit:
+        show("\n".join(map(printable, bound.emit(emit).split("\n"))))
+    else:
+        from ppl.results.report import methods
+        from ppl.results.text import Page
+
+        show(methods(plan, Page.for_stream(sys.stdout)) or "The model has no unknowns.")
+    return Status.FINE

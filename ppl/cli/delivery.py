@@ -1,0 +1,51 @@
+"""Hands a finished fit to the user: the file of draws, the summary and the exit status."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from ppl.cli.process import Process, Status, show, tell
+from ppl.results import report
+from ppl.results.fit import Fit
+from ppl.results.text import Page
+
+
+def deliver(fit: Fit, process: Process, out: Path | None, as_json: bool) -> Status:
+    process.finish_despite_interrupt()
+    try:
+        if out:
+            _write(fit, out)
+    finally:
+        # A file that cannot be written does not cost the summary too.
+        if process.interrupts < 2:
+            (_print_json if as_json else _print_summary)(fit, process)
+    if fit.posterior.interrupted:
+        return Status.INTERRUPTED
+    if not fit.ok:
+        return Status.UNTRUSTED
+    passed = all(check.passed for check in fit.posterior.checks)
+    return Status.FINE if passed else Status.CHECK_FAILED
+
+
+def _write(fit: Fit, out: Path) -> None:
+    posterior = fit.posterior
+    if posterior.interrupted and not any(variable.draws.size for variable in posterior.variables):
+        tell("Nothing was drawn, so no file of draws is written.")
+    else:
+        fit.write(out)
+
+
+def _print_json(fit: Fit, process: Process) -> None:
+    result = fit.to_dict()
+    result["seconds"]["total"] = process.seconds
+    show(json.dumps(result, allow_nan=False))
+    page = Page.for_stream(sys.stderr)
+    tell(report.paragraphs(report.checks(fit.posterior, page), report.verdict(fit.posterior, page)))
+
+
+def _print_summary(fit: Fit, process: Process) -> None:
+    page = Page.for_stream(sys.stdout)
+    estimates = fit.estimates(page)
+    timed = replace(fit.posterior, seconds=fit.posterior.seconds | {"total": process.seconds})
+    show(report.paragraphs(estimates, report.conclusion(timed, page)))
