@@ -35,6 +35,7 @@ from ppl.syntax import ast
 
 
 def unknown_name(cx: Context, name: ast.Name, known: list[str]) -> Mistake:
+    hint: str | None
     if span := cx.definitions.get((name.span.source, name.name)):
         if span.start > name.span.start:
             hint = f"it is defined on line {span.line}; move that above this use"
@@ -118,7 +119,7 @@ def index(cx: Context, expression: ast.Index) -> Value:
 
 def dimension_axis(value: Value, written: ast.Expr | None = None) -> Axis:
     if not isinstance(value, DimensionValue):
-        raise wrong_type(value, "a dimension", written and written.span)
+        raise wrong_type(value, "a dimension", written.span if written else None)
     return value.axis
 
 
@@ -188,7 +189,7 @@ def _index_hint(
     cx: Context, wanted: Dimension | None, given: Dimension | None, written: ast.Expr
 ) -> str | None:
     if wanted is None:
-        return given and f"build the array over {given.name}: `[... for i in {given.name}]`"
+        return f"build it over {given.name}: `[... for i in {given.name}]`" if given else None
     row = written.base if isinstance(written, ast.Field) else written
     value = cx.scope.find(row.name) if isinstance(row, ast.Name) else None
     if isinstance(value, Scalar) and value.dimension:

@@ -1,6 +1,7 @@
 """`if`, `match`, and the short-circuit operators."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from ppl import ir
 from ppl.check.context import Context, Scope
@@ -90,7 +91,7 @@ def run_match(cx: Context, written: ast.Match) -> Value:
     arms: list[tuple[Node, Value]] = []
     untaken, sound = ir.TRUE, subject is not POISON
     for arm in written.arms:
-        tested = cx.attempt(arm.pattern.span, lambda: _test(cx, subject, arm.pattern))  # noqa: B023
+        tested = cx.attempt(arm.pattern.span, partial(_test, cx, subject, arm.pattern))
         sound = sound and isinstance(tested, Scalar)
         test = tested.node if isinstance(tested, Scalar) else ir.input_("#error", ir.BOOL)
         if (taken := ir.and_(untaken, test)) is not ir.FALSE:

@@ -161,7 +161,7 @@ def _square(cx: Context, value: Value) -> tuple[Axis, Node]:
     axes = axes_of(value)
     if len(axes) != 2:
         raise wrong_type(value, "a square matrix")
-    axis = fit(cx, *axes)
+    axis = fit(cx, axes[0], axes[1])
     return axis, as_array_node(over(value, [axis, axis]), 2, "a square matrix")[1]
 
 

@@ -1,6 +1,7 @@
 """Calls: matching arguments to parameters, mapping over arrays, and inlining bodies."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ppl import ir
@@ -141,8 +142,7 @@ def _inline(
                 argument = Given(cx.evaluate(parameter.default), parameter.default.span)
             scope.spans[name] = parameter.name.span
             scope.names[name] = cx.attempt(
-                argument.span,
-                lambda: _accept(cx, declaration, parameter, argument, constraints),  # noqa: B023
+                argument.span, partial(_accept, cx, declaration, parameter, argument, constraints)
             )
         if len(cx.diagnostics) > reports or any(v is POISON for v in scope.names.values()):
             return POISON
@@ -187,10 +187,10 @@ def _name_returned_unknown(cx: Context, result: Value, name: str) -> None:
     element = unnest(result)[2]
     node = element.node if isinstance(element, Scalar) else None
     node = node.args[0] if node and node.op == "within" else node
-    if node and node.op == "read" and node.attr.name.startswith(f"{name}."):
-        if all(position.op == "index" for position in node.args):
-            cx.members.pop(node.attr.name, None)
-            node.attr.name = name
+    own = node and node.op == "read" and node.attr.name.startswith(f"{name}.")
+    if node and own and all(position.op == "index" for position in node.args):
+        cx.members.pop(node.attr.name, None)
+        node.attr.name = name
 
 
 def _head(annotation: ast.Expr) -> str | None:

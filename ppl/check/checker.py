@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ppl import ir
@@ -86,10 +87,10 @@ def _model(
         answers = [(query.span, cx.evaluate(query)) for query in queries]
         attach_definitions(cx.statements)
         for span, test in cx.postponed:
-            cx.attempt(span, lambda: test() or VOID)  # type: ignore[func-returns-value]  # noqa: B023
+            cx.attempt(span, test)
         reports = _named_reports(cx)
         for span, value in answers:
-            cx.attempt(span, lambda: _add_query(cx, reports, span, value))  # noqa: B023
+            cx.attempt(span, partial(_add_query, cx, reports, span, value))
     if cx.diagnostics:
         raise PplError(*_in_order(cx.diagnostics, tree.span.source)[:MAX_ERRORS])
     unsupported = list({found.message: found for found in reversed(cx.unsupported)}.values())

@@ -6,7 +6,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ppl import ir
 from ppl.check.values import POISON, AlreadyReported, Indexed, Mistake, Value
@@ -79,7 +79,7 @@ class Context(ABC):
         self.labels: dict[str, QuotedLabel] = {}
         self.checks: list[Check] = []
         # Checks that need to know what each variable depends on.
-        self.postponed: list[tuple[Span, Callable[[], None]]] = []
+        self.postponed: list[tuple[Span, Callable[[], Value]]] = []
         # Arrays whose first definition understates their type, found by an earlier attempt.
         self.widened = widened
         self.origins: dict[Variable, Span] = {}
@@ -219,7 +219,8 @@ class Context(ABC):
     @contextmanager
     def trial(self, name: str) -> Iterator[None]:
         """Checks code with `name` as yet unknown, and then forgets all that the code did."""
-        lists = (self.diagnostics, self.unsupported, self.statements, self.postponed)
+        lists: list[list[Any]]
+        lists = [self.diagnostics, self.unsupported, self.statements, self.postponed]
         lengths, members = [len(found) for found in lists], dict(self.members)
         with self.inside(Scope(self.scope)) as scope:
             scope.names[name] = POISON

@@ -208,11 +208,11 @@ def _refuse_stray_axes(
         if loops:
             raise misfit(loop.axis, loops[0].axis)
         for key in keys:
-            if isinstance(key.value, Scalar) and key.value.dimension:
-                if key.value.dimension is loop.axis.dimension:
-                    message = f"this is a whole array over {describe_axis(loop.axis)}, "
-                    hint = f"index its arguments by `{key.written.span.text}`"
-                    raise Mistake("E0205", message + f"for one element of `{name.name}`", hint)
+            dimension = key.value.dimension if isinstance(key.value, Scalar) else None
+            if dimension and dimension is loop.axis.dimension:
+                message = f"this is a whole array over {describe_axis(loop.axis)}, "
+                hint = f"index its arguments by `{key.written.span.text}`"
+                raise Mistake("E0205", message + f"for one element of `{name.name}`", hint)
 
 
 def _declare(

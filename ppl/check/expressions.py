@@ -88,6 +88,7 @@ def _array(cx: Context, written: ast.Array) -> Value:
     if len(by_label) < len(texts):
         raise Mistake("E0209", "a label is listed twice")
     exact = [d for d in dimensions_with(cx, texts) if len(d.labels) == len(texts)]
+    hint: str | None
     if len(exact) > 1:
         hint = f"write `[match i {{ ... }} for i in {exact[0].name}]`, or share one dimension"
         raise Mistake("E0209", f"both {exact[0].name} and {exact[1].name} have these labels", hint)

@@ -1,6 +1,7 @@
 """Blocks and statements."""
 
 from collections.abc import Callable
+from functools import partial
 
 from ppl import ir
 from ppl.analysis.dependence import Dependence
@@ -53,7 +54,7 @@ def run_block(cx: Context, block: ast.Block, *, for_value: bool) -> Value:
         if cx.frame.path is ir.FALSE:
             break
         wanted = for_value and statement is block.statements[-1]
-        result = cx.attempt(statement.span, lambda: _run(cx, statement, wanted))  # noqa: B023
+        result = cx.attempt(statement.span, partial(_run, cx, statement, wanted))
         if result is POISON:
             _poison_names(cx, statement)
             result = POISON if wanted else VOID
@@ -246,11 +247,12 @@ def _evidence(cx: Context, written: ast.Expr) -> None:
 def _if_continuous(
     cx: Context, nodes: list[Node], mistake: Callable[[str], Mistake], smoothly: bool = False
 ) -> None:
-    def test() -> None:
+    def test() -> Value:
         dependence = Dependence(through_jumps=not smoothly)
         for variable in dependence.unknowns(nodes):
             if any(draw.law.support.type is ir.REAL for draw in variable.draws):
                 raise mistake(variable.name)
+        return VOID
 
     if any(node.varies for node in nodes):
         cx.postponed.append((cx.user_span(), test))
@@ -271,10 +273,11 @@ def _check(cx: Context, statement: ast.Check) -> None:
     span = cx.user_span(statement.condition.span)
     cx.checks.append(Check(span, condition, statistics))
 
-    def test() -> None:
+    def test() -> Value:
         for variable in Dependence().unknowns([condition]):
             hint = "wrap it in `posterior.mean(...)`, `posterior.prob(...)` or the like"
             raise Mistake("E0204", f"`{variable.name}` is unknown, so this has no one value", hint)
+        return VOID
 
     cx.postponed.append((span, test))
 

@@ -53,7 +53,7 @@ _STRUCTURE_WORDS = {
     "simplex": "probabilities that add up to 1",
     "zero_sum": "numbers that add up to 0",
     "ordered": "in increasing order",
-    "correlation": "a correlation matrix (symmetric and positive definite, with ones on the diagonal)",
+    "correlation": "a correlation matrix (symmetric, positive definite, ones on the diagonal)",
     "covariance": "a covariance matrix (symmetric and positive definite)",
 }
 
@@ -274,7 +274,8 @@ def _between(name: str, type: ir.Type) -> Builtin:
     )
 
 
-TYPE_NAMES: dict[str, Value] = {name: SupportValue(s) for name, s in _SCALARS.items()} | {
+TYPE_NAMES: dict[str, Value] = {name: SupportValue(s) for name, s in _SCALARS.items()}
+TYPE_NAMES |= {
     builtin.name: builtin
     for builtin in (
         _between("interval", ir.REAL),

@@ -1,5 +1,7 @@
 """Declarations of dimensions and data, and reading the cells that they declare."""
 
+from functools import partial
+
 from ppl import ir
 from ppl.check.context import Context
 from ppl.check.shapes import is_text, texts_of
@@ -34,7 +36,7 @@ from ppl.syntax import ast
 
 MAX_DECLARED_SIZE = 1_000_000_000
 
-_KINDS: dict[str, CellKind] = {k: k for k in ("real", "int", "bool", "date", "key")}  # type: ignore[misc]
+_KINDS: dict[str, CellKind] = {k: k for k in ("real", "int", "bool", "date", "key")}
 _OTHER_NAMES = {"float": "real", "double": "real", "number": "real", "integer": "int",
                 "count": "int", "boolean": "bool", "datetime": "date"}  # fmt: skip
 _TYPES = {"real": ir.REAL, "bool": ir.BOOL}
@@ -101,7 +103,7 @@ def declare_table(cx: Context, declaration: ast.TableDecl) -> None:
         return VOID
 
     for written in declaration.columns:
-        cx.attempt(written.span, lambda: add(written))  # noqa: B023
+        cx.attempt(written.span, partial(add, written))
         if written.name.name not in columns:
             cx.broken_columns.add(column_key(dimension.name, written.name.name))
     for name in (declaration.by, declaration.order):
@@ -110,7 +112,7 @@ def declare_table(cx: Context, declaration: ast.TableDecl) -> None:
             cx.report(Mistake("E0218", message, did_you_mean(name.name, columns), name.span))
         elif name and (c := columns.get(name.name)) and (c.group or c.type.kind == "list"):
             cx.report(Mistake("E0211", "rows are sorted by a single column", span=name.span))
-    by, order = (name and name.name for name in (declaration.by, declaration.order))
+    by, order = (name.name if name else None for name in (declaration.by, declaration.order))
     table = Table(dimension.name, tuple(columns.values()), declaration.name.span, by, order)
     cx.schema.dimensions.setdefault(dimension.name, dimension)
     cx.schema.tables.setdefault(dimension.name, table)

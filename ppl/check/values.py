@@ -196,7 +196,8 @@ def element_at(value: Value, positions: Sequence[Node]) -> Value:
 
 def unnest(value: Value, rank: int | None = None) -> tuple[list[Axis], list[Node], Value]:
     """An array's axes, a fresh index for each, and its element there."""
-    axes, positions = [], []
+    axes: list[Axis] = []
+    positions: list[Node] = []
     while isinstance(value, Array) and len(axes) != rank:
         axes.append(value.axis)
         positions.append(ir.fresh_index(value.axis.size))

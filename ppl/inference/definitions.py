@@ -80,13 +80,12 @@ def _defined_once(problem: Problem, statement: Completeness) -> Iterator[Test]:
         raise PplError(
             Diagnostic("E0405", message, variable.span, "define the same elements in every branch")
         )
+    resolve = problem.resolve_fixed
     resolved = [
-        definedness.Visit(*(tuple(map(problem.resolve_fixed, part)) for part in v[:2]), v.guard)
+        v._replace(indices=tuple(map(resolve, v.indices)), at=tuple(map(resolve, v.at)))
         for v in visits
     ]
-    if definedness.reaches_each_once(
-        resolved, [problem.resolve_fixed(size) for size in variable.shape]
-    ):
+    if definedness.reaches_each_once(resolved, [resolve(size) for size in variable.shape]):
         return
     axes = variable.axes[len(statement.at) :]
     at = [ir.fresh_index(axis.size) for axis in axes]

@@ -90,7 +90,7 @@ def requirement_test(problem: Problem, requirement: Requirement, prefix: str = "
 
     def explain(value: float, *at: float) -> Diagnostic:
         message = prefix + requirement.message.replace("{}", show_number(value), 1)
-        place = cell and problem.dataset.locate(source_key(cell), tuple(map(int, at)))
+        place = problem.dataset.locate(source_key(cell), tuple(map(int, at))) if cell else None
         return Diagnostic(requirement.code, message, requirement.span, requirement.hint, place)
 
     at = cell_source(cell)[1] if cell else ()

@@ -113,7 +113,8 @@ def _explainer(problem: Problem, faults: Faults, span: Span) -> Callable[[float]
         key = source_key(culprit)
         at = np.unravel_index(detail, problem.dataset.arrays[key].shape or (1,))
         place = problem.dataset.locate(key, tuple(map(int, at[: len(cell_source(culprit)[1])])))
-        hint = "fill it in, skip the row with `where not is_missing(...)`, or give it a distribution with `~`"
+        hint = "fill it in, skip the row with `where not is_missing(...)`, "
+        hint += "or give it a distribution with `~`"
         return Diagnostic(
             "E0403", f"the model reads `{key}`, but this cell is empty", span, hint, place
         )
@@ -152,11 +153,11 @@ def _settle_empty_cells(problem: Problem, observed: dict[str, list[Observation]]
             ir.reduce_over("min", [loop.index for loop in loops], fault)
             for _, loops, fault in _touched(problem, faults, problem.model.reports)
         ]
-        read = ir.ne(first(reads), NO_FAULT)
+        is_read = ir.ne(first(reads), NO_FAULT)
         at = [ir.fresh_index(size) for size in source.shape]
         drawn = definedness.counter(_possible_visits(problem, observations), source.shape)(*at)
-        count = ir.sum_over(at, ir.and_(is_missing(ir.get(source, *at)), ir.lt(0, drawn)))
-        questions += [read if problem.dependence.is_fixed(read) else ir.TRUE, count]
+        cells = ir.sum_over(at, ir.and_(is_missing(ir.get(source, *at)), ir.lt(0, drawn)))
+        questions += [is_read if problem.dependence.is_fixed(is_read) else ir.TRUE, cells]
     answers = problem.evaluate(questions)
     imputed, notes = {}, []
     for (key, observations), read, count in zip(
@@ -166,10 +167,10 @@ def _settle_empty_cells(problem: Problem, observed: dict[str, list[Observation]]
             imputed[key] = _dimensions(problem, key)
             _refuse_partial_structure(key, observations)
         if count:
-            cells = f"{int(count):,} empty cell" + "s" * bool(count != 1)
+            what = f"{int(count):,} empty cell" + "s" * bool(count != 1)
             fate = "imputed" if key in imputed else "integrated out"
             notes.append(
-                Finding(f"`{key}` has {cells}, which {'was' if count == 1 else 'were'} {fate}.")
+                Finding(f"`{key}` has {what}, which {'was' if count == 1 else 'were'} {fate}.")
             )
     counted = [key for key, count in zip(observed, answers[1::2], strict=True) if count]
     problem.use(with_missing(problem.model, counted, imputed))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 from ppl import ir
 from ppl.ir import Node
@@ -40,16 +41,14 @@ def with_missing(
     observations = [s for s in model.statements if isinstance(s, Observation) and s.cell]
     affected = {s: s.cell for s in observations if s.cell and source_key(s.cell) in incomplete}
     reports = []
-    for observation, cell in affected.items():
+    for seen, cell in affected.items():
         key = source_key(cell)
         if key in imputed and key not in unknowns:
             source, _ = cell_source(cell)
             axes = tuple(map(Axis, source.shape, imputed[key]))
-            support = observation.law.support
+            support = seen.law.support
             type = support.type if source.type is ir.REAL else source.type
-            variable = unknowns[key] = Variable(
-                key, observation.span, type, axes, support.dimension
-            )
+            variable = unknowns[key] = Variable(key, seen.span, type, axes, support.dimension)
             at = tuple(ir.fresh_index(size) for size in source.shape)
             present = is_missing(ir.get(source, *at))
             reports.append(
@@ -87,7 +86,7 @@ def with_missing(
                 statements.append(_draw(new, cell, unknown, filled(cell)))
             if not observation.elements:
                 new.guard = ir.and_(new.guard, ir.not_(is_missing(cell)))
-                new = mapped(new, lambda node, cell=cell: ir.replace(node, {filled(cell): cell}))
+                new = mapped(new, partial(ir.replace, replacements={filled(cell): cell}))
         statements.append(new)
     attach_definitions(statements)
 
