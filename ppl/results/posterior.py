@@ -17,11 +17,27 @@ class Axis:
 
 
 @dataclass(frozen=True)
+class Exact:
+    """Summaries known in closed form, in arrays of one shape.
+
+    A moment that is infinite or does not exist is NaN, and so is a quantile that is not known.
+    """
+
+    mean: NDArray[np.float64]
+    sd: NDArray[np.float64]
+    q5: NDArray[np.float64]
+    q50: NDArray[np.float64]
+    q95: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
 class Variable:
     """`draws` is (chain, draw, *axes). Booleans are 0 and 1, and labels are their positions.
 
     `present` marks the elements that exist, if not all do (the imputed cells of a column).
     An `exact` variable depends on no unknown, so all its draws are equal.
+    A `summary`, shaped like the axes, is reported in place of the draws' own. `probabilities` is
+    (*axes, category), with one entry for each of `categories`, or for false and true.
     """
 
     name: str
@@ -31,6 +47,8 @@ class Variable:
     categories: Sequence[str] | range | None = None
     present: NDArray[np.bool_] | None = None
     exact: bool = False
+    summary: Exact | None = None
+    probabilities: NDArray[np.float64] | None = None
 
 
 @dataclass(frozen=True)
