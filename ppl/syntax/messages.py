@@ -84,8 +84,13 @@ def _foreign_statement(m: Mistake) -> Diagnostic | None:
         return _foreign("`data` needs a name", span, hint)
     if word == "//":
         return _foreign("`//` does not start a comment", span, "a comment starts with `#`")
-    is_opening = word in _FOREIGN_OPENINGS and m.kind() not in ("=", ERROR)
-    if is_opening and (m.index == 1 or word in ("elif", "while") or m.tokens[1].kind == "<"):
+    follows_word = m.index == 1 and m.kind() not in ("=", ERROR)
+    follows_size = m.kind(-1) == "]" and m.kind() == NAME
+    has_bounds = m.index == 3 and m.kind(-2) == "<"
+    is_opening = (
+        follows_word or follows_size or has_bounds or (word in ("elif", "while") and m.index > 1)
+    )
+    if word in _FOREIGN_OPENINGS and is_opening:
         return _foreign(f"`{word}` does not start a statement", span, _FOREIGN_OPENINGS[word])
     if m.text() == "elif":
         return _foreign("`elif` is not part of this language", m.span(), _FOREIGN_OPENINGS["elif"])
@@ -178,7 +183,7 @@ _RECOGNISERS: tuple[Callable[[Mistake], Diagnostic | None], ...] = (
 
 def _general_hint(m: Mistake) -> str | None:
     kind, bracket = m.kind(), m.open_bracket
-    if kind == NEWLINE and "{" in m.expected:
+    if kind == NEWLINE and "{" in m.expected and ":" not in m.expected:
         return "the `{` goes on the same line"
     if kind == "else":
         return "`else` follows the `}` of an `if`"

@@ -13,7 +13,10 @@ from ppl.syntax.tokens import NEWLINE, NUMBER, Token
 
 def find_errors(source: Source, tokens: list[Token], start: str) -> Iterator[Diagnostic]:
     """At most one error for each statement, column or arm, outer ones first."""
+    stuck_at = None
     for piece, terminator in _pieces(tokens, start):
+        if stuck_at is not None and piece[0].kind == "{":
+            continue  # The body of the line above, which has had its error.
         outline, bodies = _hollow(source, piece)
         stuck_at = None
         try:

@@ -30,7 +30,8 @@ _TOKEN = re.compile(
     r"""(?:[^\S\n]|\#[^\n]*)*+(?:
       (?P<word>[A-Za-z_][A-Za-z0-9_]*)
     | (?P<number>(?:[0-9][0-9_]*(?:\.(?!\.)[0-9_]*)?|\.[0-9][0-9_]*)(?:[eE][-+]?[0-9]+)?)
-    | (?P<foreign>\*\*|&&?|\|\|?|<-(?=\s)|->|[-+*/:]=|%\*%|%%|\.[*/]|/\*|===|<>|!(?!=))
+    | (?P<foreign>\*\*|&&?|\|\|?|<-(?=\s)|->|[-+*/:]=|%\*%|%%|\.[*/]|===|<>|!(?!=))
+    | (?P<comment>/\*(?s:.*?)(?:\*/|\Z))
     | (?P<symbol>\.\.|//|=>|[=!<>]=|[-+*/%@^<>=~.,:;()\[\]{}])
     | (?P<newline>\n)
     | (?P<string>"(?:[^"\\\n]|\\.)*+")
@@ -58,7 +59,6 @@ _FOREIGN_HINTS = {
     "%%": "the remainder is `%`",
     ".*": "`*` already works element by element",
     "./": "`/` already works element by element",
-    "/*": "a comment starts with `#`",
     "===": "write `==`",
     "<>": "write `!=`",
 }
@@ -113,7 +113,7 @@ def _word_end(text: str, position: int) -> int:
 
 def _token(group: str, span: Span) -> Token:
     text = span.text
-    if len(text) > limits.TOKEN_CHARACTERS and group != "unended":
+    if len(text) > limits.TOKEN_CHARACTERS and group in ("word", "number", "string"):
         message = f"a name, number or text may have at most {limits.TOKEN_CHARACTERS:,} characters"
         return error_token(limits.past_limit(message, span))
     if group == "word":
@@ -159,6 +159,10 @@ def _unreadable(group: str, span: Span) -> Diagnostic:
     text = span.text
     if group == "foreign":
         return foreign_symbol(span)
+    if group == "comment":
+        return Diagnostic(
+            "E0106", "`/*` does not start a comment", span, "a comment starts with `#`"
+        )
     if group == "unended":
         return Diagnostic(
             "E0103", "this text is never closed", span, 'end it with `"` on this line'
