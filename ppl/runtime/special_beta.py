@@ -25,7 +25,8 @@ Triple = tuple[float, float, float]
 # A tail with a log above this leaves too few digits for the other one.
 NEARLY_ALL = -0.05
 _MOST_FRACTION_TERMS = 250.0
-_MOST_SUMMED_TERMS = 1e7
+# The beta-binomial CDF takes time in proportion to the number of trials.
+_MOST_TRIALS = 1e7
 
 
 @kernel
@@ -115,7 +116,7 @@ def _lower_tail(
 @kernel
 def beta_cdf(a: float, b: float, u: float, v: float, da: float, db: float) -> Triple:
     """log I_x(a, b) at x = u / (u + v); its derivative along (da, db); and that in log(u / v)."""
-    if not (a > 0.0 and 1e-300 < a / b < 1e300 and u >= 0.0 and v >= 0.0 and u + v > 0.0):
+    if not (a > 0.0 and 0.0 < a / b + b / a < inf and u >= 0.0 and v >= 0.0 and u + v > 0.0):
         return nan, nan, nan
     if u == 0.0 or v == inf:
         return (nan, nan, nan) if u == inf else (-inf, 0.0, a)
@@ -153,7 +154,7 @@ def gamma_tail(a: float, x: float, da: float, is_upper: bool) -> Triple:
     if a > 0.0 and x > 1e200 and a < 1e-30 * x:
         return (-x, da * (math.log(x) - digamma(a)), -1.0) if is_upper else (0.0, 0.0, 0.0)
     # Gamma(a) is the limit of b X / (1 - X), where X is Beta(a, b).
-    b = 1e20 * (1.0 + a + x)
+    b = 1e20 * (1.0 + a + x) if a < 1e287 else 1e307
     if 0.0 < x < 1e-200:
         # Here x / b would underflow, but P is a pure power of x.
         value, slope, _ = beta_cdf(a, b, 1e-200, b, da, 0.0)
@@ -195,8 +196,6 @@ def _sum_beta_binomial(n: float, a: float, b: float, k: float) -> Triple:
     j = k
     # Unless a < 1, terms that have begun to fall keep falling.
     while j > 0.0 and (a < 1.0 or term * j > 1e-17 * total):
-        if k - j > _MOST_SUMMED_TERMS:
-            return nan, nan, nan
         u, v = a + (j - 1.0), b + (n - j)
         term *= j / (n - j + 1.0) * (v / u)
         j -= 1.0
@@ -212,7 +211,7 @@ def _sum_beta_binomial(n: float, a: float, b: float, k: float) -> Triple:
 @kernel
 def beta_binomial_cdf(n: float, a: float, b: float, k: float) -> Triple:
     """The log CDF at a whole number k, and its derivatives in a and b."""
-    if not (a > 0.0 and b > 0.0 and a + b < inf and 0.0 <= n < 2.0**53 and k == k):
+    if not (a > 0.0 and b > 0.0 and a + b < inf and 0.0 <= n <= _MOST_TRIALS and k == k):
         return nan, nan, nan
     if not 0.0 <= k < n:
         return -inf if k < 0.0 else 0.0, 0.0, 0.0

@@ -13,6 +13,7 @@ import mpmath
 
 mp = mpmath.mp.clone()
 mp.dps = 80
+_TINY = Decimal("1e-200")
 
 
 @functools.cache
@@ -24,7 +25,7 @@ def _fraction(term, *arguments):
         d = 0
         for k in itertools.count(2):
             a, b = term(k, *arguments)
-            c, d = b + a / c, 1 / (b + a * d)
+            c, d = (b + a / c) or _TINY, 1 / ((b + a * d) or _TINY)
             value *= c * d
             if k % 2 and abs(c * d - 1) < Decimal("1e-58"):
                 break
