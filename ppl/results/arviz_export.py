@@ -35,8 +35,10 @@ def to_arviz(variables: Sequence[Elements], posterior: Posterior) -> Any:
 
 def _arrays(variables: Sequence[Elements]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Variables and dimensions share one namespace there, and no array repeats a dimension."""
-    taken = {"chain", "draw"}
-    names = [unused(_netcdf_name(elements.variable.name), taken) for elements in variables]
+    given = [elements.variable.name for elements in variables]
+    kept = {name for name in given if name == _netcdf_name(name)} - {"chain", "draw"}
+    taken = {"chain", "draw", *kept}
+    names = [name if name in kept else unused(_netcdf_name(name), taken) for name in given]
     dimensions: dict[tuple[str, Any, int], str] = {}
     arrays, coordinates = {}, {}
     for name, elements in zip(names, variables, strict=True):
