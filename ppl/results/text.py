@@ -101,15 +101,18 @@ def number(value: float, spread: float) -> str:
     if not 0 < spread < math.inf or spread < abs(value) * 10.0**-_MOST_DIGITS:
         return _tidy(f"{value + 0.0:.10g}")
     place = int(f"{spread:.1e}".partition("e")[2]) - 1
-    if abs(value) < 10.0**place / 2:
-        value = 0.0
     size = max(abs(value), spread)
-    if size < 1e-4 or size >= 1e15 or place >= 6:
+    is_scientific = size < 1e-4 or size >= 1e15 or place >= 6
+    if not is_scientific:
+        place = min(place, 0)
+    if abs(value) <= 10.0**place / 2:
+        value = 0.0
+    if is_scientific:
         if value == 0:
             return "0"
         digits = math.floor(math.log10(abs(value))) - place
         return _tidy(f"{value:.{max(digits, 0)}e}")
-    return f"{value:.{max(-place, 0)}f}"
+    return f"{value:.{-place}f}"
 
 
 def probability(value: float) -> str:
