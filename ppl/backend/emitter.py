@@ -75,7 +75,10 @@ class Emitter:
 
     def _from_frame(self, node: Node) -> str:
         assert not node.free and (node.op == "input" or not (node.varies or self._is_setup)), node
-        slot = self.code.address(self._frame_address, self._frame.of(node), self._entry)
+        if node.op == "input" and node.attr.role == "state":
+            slot = self.code.address("%memory", memory.STATE_SLOT, self._entry)
+        else:
+            slot = self.code.address(self._frame_address, self._frame.of(node), self._entry)
         value = self.code.load("ptr" if node.shape else kind_of(node.type), slot, self._entry)
         self._top.values[node] = value
         return value
@@ -125,6 +128,8 @@ class Emitter:
                 return self._buffers[node.args[0]][int(node.attr)][0]
             case "routine" | "group":
                 return self._routine(node)
+            case "solver":
+                return self._solver(node)
             case "constants":
                 return self._constants(node)
         args = [self.value(arg, lanes) for arg in node.args]
@@ -148,29 +153,35 @@ class Emitter:
         return name
 
     def _routine(self, node: Node) -> str:
+        scratch = ir.ONE
         if node.op == "group":
-            name, inputs, sizes, scratch = (
-                "group",
-                node.args[:1],
-                [node.args[0].shape[0], node.args[1]],
-                ir.ONE,
-            )
+            name, inputs, sizes = "group", node.args[:1], [node.args[0].shape[0], node.args[1]]
         else:
             named = ir.routine_sizes(node.attr, node.args)
             name, inputs, sizes = node.attr, node.args, [named[k] for k in "nmk" if k in named]
-            n, m = named["n"], named.get("m", ir.ZERO)
-            needs_none = name == "matmul"
-            scratch = ir.ONE if needs_none else ir.mul(n, ir.add(ir.add(ir.mul(2, n), 2), m))
-            scratch = ir.mul(2, n) if name == "sort" else scratch
+            if name not in ("matmul", "sort"):
+                n, m = named["n"], named.get("m", ir.ZERO)
+                scratch = ir.mul(n, ir.add(ir.add(ir.mul(2, n), 2), m))
         output = self.reserve(node.shape)
         pointers = [output, *map(self.value, inputs), self.reserve((scratch,))]
-        counts = [self.derived(ir.maximum(size, 0)) for size in sizes]
-        takes = ["ptr"] * len(pointers) + ["i64"] * len(counts)
-        args = ", ".join(f"{kind} {x}" for kind, x in zip(takes, pointers + counts, strict=True))
-        self.code.do(
-            f"call void {self.code.module.external(name, 'void', takes, 'linalg')}({args})"
-        )
+        self._call("linalg", name, pointers, [self.derived(ir.maximum(size, 0)) for size in sizes])
         return output
+
+    def _solver(self, node: Node) -> str:
+        library, function = node.attr
+        size, scratch, *inputs = node.args
+        output = self.reserve((size,))
+        arrays = [self.value(given) for given in inputs if given.shape]
+        numbers = [self.value(given) for given in inputs if not given.shape]
+        if function not in ("reduce", "sample"):
+            numbers.append(self.value(size))
+        self._call(library, function, [output, *arrays, self.reserve((scratch,))], numbers)
+        return output
+
+    def _call(self, library: str, name: str, pointers: list[str], numbers: list[str]) -> None:
+        takes = ["ptr"] * len(pointers) + ["i64"] * len(numbers)
+        args = ", ".join(f"{kind} {x}" for kind, x in zip(takes, pointers + numbers, strict=True))
+        self.code.do(f"call void {self.code.module.external(name, 'void', takes, library)}({args})")
 
     # Loops
 

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import math
+import time
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -35,12 +36,27 @@ class Inputs:
 
     def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         self._arrays = arrays
+        self._base: Inputs | None = None
+        self._added: dict[str, NDArray[Any]] = {}
         self._padded: dict[str, NDArray[Any]] = {}
         self.sizes = {k: int(a) for k, a in arrays.items() if a.ndim == 0 and a.dtype.kind == "i"}
 
+    def extended(self) -> "Inputs":
+        """The same data, to which one run can `add` arrays of its own."""
+        other = Inputs({})
+        other._base, other.sizes = self, dict(self.sizes)
+        return other
+
+    def add(self, key: str, array: NDArray[Any]) -> None:
+        self._added[key] = array
+        if array.ndim == 0 and array.dtype.kind == "i":
+            self.sizes[key] = int(array)
+
     def slot_value(self, key: str) -> int:
         """A scalar's bits, or an array's address."""
-        given = self._arrays[key]
+        if self._base and key not in self._added:
+            return self._base.slot_value(key)
+        given = self._added[key] if key in self._added else self._arrays[key]
         if given.ndim == 0:
             return int(given.view(np.int64))
         if key not in self._padded:
@@ -88,7 +104,9 @@ class Kernel:
         for node, slot in slots.items():
             if node.op == "input" and node.attr.role == "data":
                 self._frame[slot] = inputs.slot_value(node.attr.key)
-        _SETUP(self._code.address("setup"))(self._frame.ctypes.data)
+        setup, started = _SETUP(self._code.address("setup")), time.perf_counter()
+        setup(self._frame.ctypes.data)
+        self.setup_seconds = time.perf_counter() - started
         _check(self._frame)
         self.argument_shapes = [self._shape(node) for node in program.arguments]
         self.output_shapes = [self._shape(node) for node in program.outputs]
@@ -113,8 +131,11 @@ class Kernel:
             value[...] = settings[key]
             self._frame[slot] = value.ctypes.data if is_array else value.view(np.int64)
 
-    def new_workspace(self) -> Floats:
+    def new_workspace(self, state: Floats | None = None) -> Floats:
+        """The caller keeps the `state`, with its padding, for as long as the workspace."""
         workspace = _owning_buffers(self._lowered.workspace)
+        if state is not None:
+            workspace.view(np.int64)[memory.STATE_SLOT] = state.ctypes.data
         workspace.view(np.int64)[memory.FRAME_SLOT] = self._frame.ctypes.data
         return workspace
 

@@ -10,7 +10,7 @@ from ppl import ir
 from ppl.backend import instructions
 from ppl.backend.assembly import DOUBLE, I64, Code, Module, kind_of
 from ppl.backend.emitter import Emitter
-from ppl.backend.memory import Slots, element_count
+from ppl.backend.memory import Slots
 from ppl.ir import Node
 
 
@@ -42,7 +42,7 @@ def _as_reals(node: Node) -> Node:
 def _offsets(packed: list[Node] | tuple[Node, ...]) -> list[Node]:
     offsets = [ir.ZERO]
     for node in packed:
-        offsets.append(ir.add(offsets[-1], element_count(node.shape)))
+        offsets.append(ir.add(offsets[-1], ir.element_count(node.shape)))
     return offsets
 
 
@@ -71,7 +71,7 @@ def _run(
     for output, start in zip(outputs, ends, strict=False):
         place = code.address("%out", emitter.value(start))
         if output.shape:
-            _copy(code, place, emitter.value(output), emitter.value(element_count(output.shape)))
+            _copy(code, place, emitter.value(output), emitter.value(ir.element_count(output.shape)))
         else:
             code.store(DOUBLE, emitter.value(output), place)
     emitter.finish("run", emitter.value(program.result), ", ptr %in, ptr %out")

@@ -11,8 +11,8 @@ from ppl.ir import Node
 
 PADDING = 8
 MAX_ELEMENTS = 2**32
-# The slots of a frame or a workspace. Only a workspace points to a frame.
-FRAME_SLOT, FAILED_SLOT, FIRST_FREE_SLOT = 0, 1, 2
+# The slots of a frame or a workspace. Only a workspace points to a frame and a state.
+FRAME_SLOT, FAILED_SLOT, STATE_SLOT, FIRST_FREE_SLOT = range(4)
 # The slots of a buffer.
 ALIGNED, CAPACITY, ALLOCATION = range(3)
 
@@ -35,10 +35,6 @@ class Slots:
     def _take(self, count: int) -> int:
         self.count += count
         return self.count - count
-
-
-def element_count(shape: tuple[Node, ...]) -> Node:
-    return ir.combine("mul", (ir.maximum(size, 0) for size in shape), 1)
 
 
 def room_for(shape: tuple[Node, ...]) -> Node:

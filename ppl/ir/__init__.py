@@ -24,6 +24,7 @@ from ppl.ir.arrays import (
     renamed,
     routine,
     routine_sizes,
+    solve,
     step,
     substitute,
     sum_over,
@@ -100,10 +101,11 @@ from ppl.ir.scalars import (
     total,
     zero,
 )
-from ppl.ir.spaces import is_rectangular, numbering, rows_with_key, running_totals
+from ppl.ir.spaces import element_count, enumerated, flat_position, is_rectangular, numbering, rows_with_key, running_totals
 
 __all__ = [
     "BOOL",
+    "element_count", "enumerated", "flat_position", "solve",
     "DOWN",
     "FALSE",
     "INF",

@@ -17,8 +17,8 @@ from ppl.ir.primitives import PRIMITIVES, ROUTINES
 from ppl.ir.scalars import ONE, const, convert, is_const
 
 # Data is fixed when code is bound. An argument is passed with each call. A setting may be changed
-# between calls, and has no gradient.
-Role = Literal["data", "argument", "setting"]
+# between calls. The state is a vector that the workspace points to. Only arguments have gradients.
+Role = Literal["data", "argument", "setting", "state"]
 PARALLEL, UP, DOWN = 0, 1, -1
 
 
@@ -202,6 +202,15 @@ def group(keys: Node, count: Node) -> Node:
     return make("group", INT, (keys, count), shape=(size,))
 
 
+def solve(library: str, function: str, size: Node, scratch: Node, *inputs: Node) -> Node:
+    """A call of one of the runtime's solvers, which fills an array of `size` reals.
+
+    The inputs are its program and its values, and for all but `reduce` the state that `reduce`
+    gave. `sample` also takes a key. Element 0 of the state is the log of the sum or integral.
+    """
+    return make("solver", REAL, (size, scratch, *inputs), (library, function), (size,))
+
+
 def rebuild(node: Node, args: Sequence[Node]) -> Node:
     """The same operation on other arguments, simplified afresh."""
     if node.op in PRIMITIVES:
@@ -230,6 +239,7 @@ _CONSTRUCTORS: dict[str, Callable[[Node, Sequence[Node]], Node]] = {
     "recurrence": lambda n, a: _recurrence(a[0], a[1], a[2:], n.attr),
     "part": lambda n, a: part(a[0], n.attr),
     "routine": lambda n, a: routine(n.attr, *a),
+    "solver": lambda n, a: solve(*n.attr, *a),
     "group": lambda n, a: group(*a),
 }
 

@@ -23,8 +23,15 @@ class Primitive(NamedTuple):
     cost: int = 1
 
 
-def _sigmoid(x: float) -> float:
-    return 1 / (1 + math.exp(-x)) if x >= 0 else math.exp(x) / (1 + math.exp(x))
+def _while_moderate(limit: float, function: Callable[[float], float]) -> Callable[[float], float]:
+    """Beyond the limit, folding would lose what a later `log` of the value can still recover."""
+
+    def fold(x: float) -> float:
+        if limit < abs(x) < math.inf:
+            raise ArithmeticError
+        return function(x)
+
+    return fold
 
 
 def _softplus(x: float) -> float:
@@ -47,11 +54,11 @@ PRIMITIVES = {
     "square": Primitive("real", lambda x: x * x),
     "sqrt": Primitive("real", math.sqrt, 6),
     "pow": Primitive("real", math.pow, 100),
-    "exp": Primitive("real", math.exp, 20),
+    "exp": Primitive("real", _while_moderate(700, math.exp), 20),
     "expm1": Primitive("real", math.expm1, 20),
     "log": Primitive("real", lambda x: math.log(x) if x else -math.inf, 20),
     "log1p": Primitive("real", math.log1p, 20),
-    "sigmoid": Primitive("real", _sigmoid, 25),
+    "sigmoid": Primitive("real", _while_moderate(5, lambda x: 1 / (1 + math.exp(-x))), 25),
     "softplus": Primitive("real", _softplus, 40),
     "logaddexp": Primitive("real", None, 40),
     "floor": Primitive("real", math.floor),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ppl.ir import arrays, indices
 from ppl.ir.nodes import INT, Node
-from ppl.ir.scalars import ONE, TRUE, ZERO, add, convert, maximum, mul, sub
+from ppl.ir.scalars import ONE, TRUE, ZERO, add, combine, convert, masked, maximum, mul, sub
 
 
 def is_rectangular(loops: Sequence[Node]) -> bool:
@@ -41,6 +41,32 @@ def _starts(loops: Sequence[Node], position: Node, count: Node, size: Node) -> t
     sizes = arrays.array(INT, [count], arrays.loop_over(loops, arrays.put(size, [position])))
     totals = running_totals(sizes)
     return arrays.get(totals, position), arrays.get(totals, count)
+
+
+def enumerated(loops: Sequence[Node], guard: Node = TRUE) -> tuple[Node, dict[Node, Node]]:
+    """One new index over the iterations that pass the guard, and each loop's index in its terms."""
+    if len(loops) == 1 and guard is TRUE:
+        position = indices.fresh_index(indices.size_of(loops[0]))
+        return position, {loops[0]: position}
+    slot, count = numbering(loops, guard)
+    position = indices.fresh_index(count)
+    found: dict[Node, Node] = {}
+    for index in loops:
+        each = arrays.loop_over(loops, arrays.put(masked(guard, index), [slot]))
+        size = arrays.substitute(indices.size_of(index), found)
+        found[index] = indices.clamp(arrays.get(arrays.array(INT, [count], each), position), size)
+    return position, found
+
+
+def flat_position(at: Sequence[Node], shape: Sequence[Node]) -> Node:
+    position = ZERO
+    for place, size in zip(at, shape, strict=True):
+        position = add(mul(position, size), place)
+    return position
+
+
+def element_count(shape: Sequence[Node]) -> Node:
+    return combine("mul", (size if size.op == "input" else maximum(size, 0) for size in shape), 1)
 
 
 def rows_with_key(row: Node, key: Node, key_count: Node, wanted: Node) -> tuple[Node, Node]:

@@ -84,6 +84,8 @@ def _sweep(adjoints: _Adjoints, inside: Callable[[Node], bool]) -> None:
             finished.setdefault(node.args[0], {})[node.attr] = adjoints.take_array(node)
         elif node.op == "array" and node in adjoints.arrays:
             _pull_update(adjoints, node.args[0], [adjoints.take_array(node)])
+        elif node.op == "solver" and node in adjoints.arrays:
+            _pull_solver(adjoints, node, adjoints.take_array(node))
         elif node in adjoints.arrays:
             _pull_routine(adjoints, node, adjoints.take_array(node))
 
@@ -222,6 +224,14 @@ def _in_slot(update: Node, slot: int) -> Node:
     if update.op == "for":
         return ir.loop(update.args[0], _in_slot(update.args[1], slot))
     return ir.together([_in_slot(part, slot) for part in update.args])
+
+
+def _pull_solver(adjoints: _Adjoints, state: Node, g: Node) -> None:
+    """Of a solver's state, a density reads only the first element."""
+    _, scratch, program, values = state.args
+    slopes = ir.solve(state.attr[0], "slopes", values.shape[0], scratch, program, values, state)
+    k = ir.fresh_index(values.shape[0])
+    adjoints.update(values, ir.loop(k, ir.put(ir.times(ir.get(g, ir.ZERO), ir.get(slopes, k)), [k])))
 
 
 def _pull_routine(adjoints: _Adjoints, node: Node, g: Node) -> None:

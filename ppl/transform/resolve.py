@@ -14,10 +14,15 @@ Reader = Callable[[Sequence[Node]], Node]
 
 
 class Resolver:
-    """`assignments_for` says how a draw gets its value: from coordinates, say, or at random."""
+    """`assignments_for` says how a draw gets its value: from coordinates, say, or at random.
+    Without it, reads of unknowns are left as they are. `formulas` give whole variables."""
 
-    def __init__(self, assignments_for: Callable[[Draw], Sequence[Assignment]]) -> None:
-        self._assignments_for = assignments_for
+    def __init__(
+        self,
+        assignments_for: Callable[[Draw], Sequence[Assignment]] | None,
+        formulas: Mapping[Variable, Reader] | None = None,
+    ) -> None:
+        self._assignments_for, self._formulas = assignments_for, formulas or {}
         self._assignments: dict[Variable, list[Assignment]] = {}
         self._readers: dict[Variable, Reader] = {}
         self._sizes: dict[Node, Node | None] = {}
@@ -29,7 +34,7 @@ class Resolver:
     def _rule(self, node: Node) -> Node | None:
         if node.op == "open_size":
             return self._size(node)
-        if node.op != "read":
+        if node.op != "read" or self._is_kept(node.attr):
             return None
         for component in cycles([node.attr], self._unresolved_inputs):
             if component[0] not in self._readers:
@@ -37,19 +42,31 @@ class Resolver:
         return self._readers[node.attr](node.args)
 
     def _assignments_of(self, variable: Variable) -> list[Assignment]:
-        if variable not in self._assignments:
+        if variable not in self._assignments and variable in self._formulas:
+            at = tuple(ir.fresh_index(size) for size in variable.shape)
+            value = ir.convert(self._formulas[variable](at), variable.type)
+            whole = Assignment(variable.span, (), ir.TRUE, variable, at, at, value)
+            self._assignments[variable] = [whole]
+        elif variable not in self._assignments:
             self._assignments[variable] = [
                 assignment
                 for d in variable.definitions
-                for assignment in ([d] if isinstance(d, Assignment) else self._assignments_for(d))
+                for assignment in ([d] if isinstance(d, Assignment) else self._of_draw(d))
             ]
         return self._assignments[variable]
+
+    def _of_draw(self, draw: Draw) -> Sequence[Assignment]:
+        assert self._assignments_for
+        return self._assignments_for(draw)
+
+    def _is_kept(self, variable: Variable) -> bool:
+        return not self._assignments_for and variable not in self._formulas and bool(variable.draws)
 
     def _unresolved_inputs(self, variable: Variable) -> list[Variable]:
         if variable in self._readers:
             return []
         nodes = (node for a in self._assignments_of(variable) for node in expressions(a))
-        return [other for other in variables_read(nodes) if other not in self._readers]
+        return [v for v in variables_read(nodes) if v not in self._readers and not self._is_kept(v)]
 
     def _size(self, placeholder: Node) -> Node:
         variable, axis = placeholder.attr
