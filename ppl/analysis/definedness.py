@@ -64,6 +64,18 @@ def is_one_to_one(visit: Visit) -> bool:
     return len(visit.at) == len(visit.indices) and set(visit.at) == set(visit.indices)
 
 
+def reach(definitions: Sequence[Assignment | Draw], axis: int, depth: int, given: Node) -> Node:
+    """How far definitions fill an axis, in one iteration of their first `depth` loops."""
+    ends, taken = [], set(ir.conjuncts(given))
+    for definition in definitions:
+        position = definition.at[axis]
+        position = position.args[0] if position.op in ("checked", "clamp") else position
+        tests = (t for t in ir.conjuncts(definition.guard) if not t.varies and t not in taken)
+        end = ir.masked(ir.conjunction(tests), ir.add(position, 1))
+        ends.append(ir.reduce_over("max", [*definition.indices[depth:], *definition.elements], end))
+    return ir.combine("max", [*ends, ir.ZERO], 0)
+
+
 def counter(visits: Sequence[Visit], shape: Sequence[Node]) -> Callable[..., Node]:
     """How many visits an element gets."""
     puts = (ir.loop_over(v.indices, ir.put(v.guard, v.at)) for v in visits)

@@ -2,7 +2,8 @@
 
 from ppl import ir
 from ppl.check.context import Context, loop_over
-from ppl.check.shapes import is_text, label
+from ppl.check.extents import own_part
+from ppl.check.shapes import dimensions_with, is_text, label
 from ppl.check.tables import read_cell
 from ppl.check.values import (
     POISON,
@@ -21,10 +22,10 @@ from ppl.check.values import (
     describe,
     describe_axis,
     integer,
+    is_function,
     is_labelled,
     is_table,
     scalar,
-    settled,
     wrong_type,
 )
 from ppl.diagnostics import did_you_mean
@@ -33,9 +34,20 @@ from ppl.ir.model import Axis
 from ppl.ir.schema import Dimension, column_key
 from ppl.syntax import ast
 
+# What other languages call things.
+_FOREIGN = {
+    "True": "true", "False": "false", "TRUE": "true", "FALSE": "false", "range": "a..b",
+    "pow": "a ^ b", "ln": "log", "std": "sd", "inv_logit": "sigmoid", "invlogit": "sigmoid",
+    "expit": "sigmoid", "plogis": "sigmoid", "Phi": "normal_cdf", "dnorm": "Normal",
+    "Gaussian": "Normal", "MultivariateNormal": "MvNormal", "multi_normal": "MvNormal",
+}  # fmt: skip
+
 
 def unknown_name(cx: Context, name: ast.Name, known: list[str]) -> Mistake:
     hint: str | None
+    if clash := cx.clashes.get(name.name):
+        message = f"the branches that define `{name.name}` do not agree"
+        return Mistake(clash.code, message, clash.message, name.span)
     if span := cx.definitions.get((name.span.source, name.name)):
         if span.start > name.span.start:
             hint = f"it is defined on line {span.line}; move that above this use"
@@ -48,6 +60,10 @@ def unknown_name(cx: Context, name: ast.Name, known: list[str]) -> Mistake:
         hint = (
             f"for the column, write `{tables[0].name}.{name.name}`, or `row.{name.name}` in a loop"
         )
+    elif dimensions_with(cx, [name.name]):
+        hint = f'put a label in quotes: `"{name.name}"`'
+    elif name.name in _FOREIGN:
+        hint = f"write `{_FOREIGN[name.name]}`"
     else:
         hint = did_you_mean(name.name, known)
     return Mistake("E0201", f"`{name.name}` is not defined", hint, name.span)
@@ -57,7 +73,7 @@ def look_up(cx: Context, name: ast.Name) -> Value:
     value = cx.scope.find(name.name)
     if value is None:
         raise unknown_name(cx, name, cx.scope.visible())
-    return settled(value)
+    return own_part(cx, name.name, value) if isinstance(value, Indexed) else value
 
 
 def field(cx: Context, expression: ast.Field) -> Value:
@@ -107,6 +123,10 @@ def _column(cx: Context, base: Value, name: ast.Name) -> Value:
 
 
 def index(cx: Context, expression: ast.Index) -> Value:
+    if isinstance(name := expression.base, ast.Name):
+        own = cx.scope.find(name.name)
+        if own is None or own is cx.prelude.names.get(name.name):
+            cx.frame.indexed_early.add(name.name)
     base = cx.evaluate(expression.base)
     keys = [(cx.evaluate(written), written) for written in expression.indices]
     if isinstance(base, SupportValue):
@@ -137,7 +157,8 @@ def _index(cx: Context, base: Value, keys: list[tuple[Value, ast.Expr]], owner: 
         raise AlreadyReported
     if not isinstance(base, Array):
         message = f"one index too many: without it, `{owner.span.text}` gives {describe(base)}"
-        raise Mistake("E0203", message, span=written.span)
+        hint = "call a function with `( )`" if is_function(base) else None
+        raise Mistake("E0203", message, hint, written.span)
     if isinstance(key, DimensionValue):
         key = values_of(key.axis)
     if isinstance(key, Array):
@@ -181,6 +202,7 @@ def position(cx: Context, axis: Axis, key: Value, written: ast.Expr, owner: ast.
         if place.attr < 0 or (size is not None and place.attr >= size):
             message = f"the index {place.attr} is out of range"
             hint = "positions start at 0" + (f" and end at {size - 1}" if size else "")
+            hint += "; the last is `x[len(x) - 1]`" * (place.attr < 0)
             raise Mistake("E0210", message, hint, span)
     return ir.checked(place, axis.size, cx.user_span(span))
 

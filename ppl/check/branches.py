@@ -7,7 +7,7 @@ from ppl import ir
 from ppl.check.context import Context, Scope
 from ppl.check.iteration import condition
 from ppl.check.operators import equal
-from ppl.check.shapes import elementwise, merge
+from ppl.check.shapes import elementwise, is_text, merge, texts_of
 from ppl.check.values import (
     NEVER,
     POISON,
@@ -33,6 +33,7 @@ def run_if(cx: Context, written: ast.If, *, for_value: bool) -> Value:
     def branch(body: ast.Block | ast.If | None, taken: Node, scope: Scope) -> tuple[Value, Node]:
         if taken is ir.FALSE:
             return NEVER, ir.FALSE
+        frame.path = before
         with cx.inside(scope), cx.assuming(taken):
             if isinstance(body, ast.If):
                 value = run_if(cx, body, for_value=for_value)
@@ -62,11 +63,14 @@ def _keep_common_names(
         if name in last.names:
             try:
                 cx.scope.names[name] = merge(cx, test, value, last.names[name])
-            except Mistake:
-                continue  # Two scratch values that only share a name.
+            except Mistake as mistake:
+                cx.clashes[name] = mistake  # No mistake if they only happen to share a name.
+                continue
             cx.scope.spans[name] = first.spans[name]
             if name in first.drawn and first.drawn[name] == last.drawn.get(name):
                 cx.scope.drawn[name] = first.drawn[name]
+                if cx.scope is cx.frame.scope:
+                    cx.publish(first.drawn[name].variable, cx.guard)
 
 
 def short_circuit(cx: Context, written: ast.Binary) -> Value:
@@ -90,6 +94,8 @@ def run_match(cx: Context, written: ast.Match) -> Value:
     subject = cx.evaluate(written.subject)
     arms: list[tuple[Node, Value]] = []
     untaken, sound = ir.TRUE, subject is not POISON
+    frame, before, exits = cx.frame, cx.frame.path, len(cx.frame.exits)
+    going_on = []
     for arm in written.arms:
         tested = cx.attempt(arm.pattern.span, partial(_test, cx, subject, arm.pattern))
         sound = sound and isinstance(tested, Scalar)
@@ -97,7 +103,11 @@ def run_match(cx: Context, written: ast.Match) -> Value:
         if (taken := ir.and_(untaken, test)) is not ir.FALSE:
             with cx.assuming(untaken if arm is written.arms[-1] else taken):
                 arms.append((test, cx.evaluate(arm.value)))
+                going_on.append(frame.path)
+            frame.path = before
         untaken = ir.and_(untaken, ir.not_(test))
+    if len(frame.exits) > exits:
+        frame.path = ir.combine("or", reversed(going_on), False)
     if sound and (case := _missing([subject], [[arm.pattern] for arm in written.arms])):
         message = f"this `match` has no arm for {case[0]}"
         raise Mistake("E0208", message, "add it, or end with `_ => ...`", written.subject.span)
@@ -136,7 +146,9 @@ def _missing(subjects: Sequence[Value], rows: list[list[ast.Expr]]) -> list[str]
         ]
         case = _missing([*subject.items, *others], spread)
         return case and [f"({', '.join(case[:width])})", *case[width:]]
-    for value, spelled in _cases(subject, len(rows)):
+    cases = _cases(subject, len(rows))
+    is_tested = any(isinstance(row[0], ast.Literal) for row in rows)
+    for value, spelled in cases if is_tested else cases[:1]:
         matching = [
             row[1:] for row in rows if not isinstance(row[0], ast.Literal) or row[0].value == value
         ]
@@ -146,6 +158,8 @@ def _missing(subjects: Sequence[Value], rows: list[list[ast.Expr]]) -> list[str]
 
 
 def _cases(subject: Value, arm_count: int) -> list[tuple[object, str]]:
+    if is_text(subject):
+        return [(text, f'"{text}"') for text in dict.fromkeys(texts_of(subject))]
     if isinstance(subject, Scalar):
         if subject.node.type is ir.BOOL:
             return [(False, "false"), (True, "true")]

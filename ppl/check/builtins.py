@@ -9,7 +9,7 @@ from ppl.check.access import as_value_of, dimension_axis, values_of
 from ppl.check.context import Context
 from ppl.check.distributions import number_of
 from ppl.check.operators import as_array_node, from_array_node, over
-from ppl.check.shapes import elementwise, entry, fit, merge, texts_of
+from ppl.check.shapes import elementwise, entry, fit, merge, refuse_ragged, texts_of
 from ppl.check.values import (
     ABSENT,
     NEVER,
@@ -95,7 +95,18 @@ class _Elements:
 
 
 def _reduction(name: str, build: Callable[[_Elements], Node]) -> Builtin:
-    return Builtin(name, ("values",), lambda cx, value: Scalar(build(_Elements(value))))
+    return Builtin(name, ("values",), lambda cx, value: _reduced(value, build))
+
+
+def _reduced(value: Value, build: Callable[[_Elements], Node]) -> Value:
+    """A generator of arrays is reduced element by element, as by Python's `sum`."""
+    if not (isinstance(value, Stream) and isinstance(value.element, Array)):
+        return Scalar(build(_Elements(value)))
+    axes, positions, element = unnest(value.element)
+    if any(loop.index in axis.size.free for loop in value.loops for axis in axes):
+        hint = "reduce each of them first, as in `sum(sum(...) for ...)`"
+        raise Mistake("E0205", "the arrays of this generator are not all of one length", hint)
+    return nest(axes, positions, Scalar(build(_Elements(value._replace(element=element)))))
 
 
 def _sd(values: _Elements) -> Node:
@@ -105,7 +116,7 @@ def _sd(values: _Elements) -> Node:
 
 
 def _truths(kind: str) -> Callable[[_Elements], Node]:
-    return lambda e: e.reduce(kind, ir.FALSE if e.element is NEVER else truth(e.element))
+    return lambda e: e.reduce(kind, truth(e.element))
 
 
 def _extreme(kind: str) -> Builtin:
@@ -114,14 +125,16 @@ def _extreme(kind: str) -> Builtin:
     def run(cx: Context, a: Value, b: Value) -> Value:
         if b is not ABSENT:
             return pairwise.run(cx, a, b)
-        values = _Elements(a)
+        return _reduced(a, lambda values: of_all(cx, values))
+
+    def of_all(cx: Context, values: _Elements) -> Node:
         node = number(values.element)
         if node.type is not ir.REAL:
             # An int has no infinity to stand for the extreme of nothing.
             some = values.reduce("or", ir.TRUE)
             if requirement := cx.require(some, "E0401", f"`{kind}` is given no values here"):
                 requirement.advisory = True
-        return Scalar(values.reduce(kind, node))
+        return values.reduce(kind, node)
 
     return Builtin(kind, ("a", "b?"), run)
 
@@ -161,6 +174,7 @@ def _square(cx: Context, value: Value) -> tuple[Axis, Node]:
     axes = axes_of(value)
     if len(axes) != 2:
         raise wrong_type(value, "a square matrix")
+    refuse_ragged(value)
     axis = fit(cx, axes[0], axes[1])
     return axis, as_array_node(over(value, [axis, axis]), 2, "a square matrix")[1]
 

@@ -9,7 +9,7 @@ from ppl.check import supports
 from ppl.check.access import dimension_axis
 from ppl.check.context import Context, Scope
 from ppl.check.operators import over
-from ppl.check.shapes import align, fit, merge, misfit, texts_of
+from ppl.check.shapes import align, fit, merge, misfit, refuse_ragged, texts_of
 from ppl.check.values import (
     ABSENT,
     NEVER,
@@ -30,6 +30,7 @@ from ppl.check.values import (
     axes_of,
     describe,
     is_distribution,
+    is_function,
     nest,
     settled,
     truth,
@@ -41,6 +42,7 @@ from ppl.ir.model import Loop, Support
 from ppl.syntax import ast
 
 MAX_CALL_DEPTH = 100
+MAX_UNCERTAIN_CALLS = 80
 _UNTYPED = ("dimension", "function")
 
 
@@ -51,8 +53,25 @@ class Given(NamedTuple):
 
 
 def call(cx: Context, written: ast.Call) -> Value:
+    binding = cx.binding[1:] if cx.binding and cx.binding[0] is written else None
     callee = cx.evaluate(written.callee)
     given = [Given(cx.evaluate(a.value), a.value.span, a.name) for a in written.arguments]
+    return _call(cx, written, callee, given, binding)
+
+
+def _call(
+    cx: Context,
+    written: ast.Call,
+    callee: Value,
+    given: Sequence[Given],
+    binding: tuple[str, bool] | None = None,
+) -> Value:
+    if isinstance(callee, Choice) and is_function(callee):
+        with cx.assuming(callee.condition):
+            then = _call(cx, written, callee.then, given)
+        with cx.assuming(ir.not_(callee.condition)):
+            otherwise = _call(cx, written, callee.otherwise, given)
+        return merge(cx, callee.condition, then, otherwise)
     if isinstance(callee, Builtin):
         bound = _match(callee.name, callee.parameters, given)
         names = [name.rstrip("?") for name in callee.parameters]
@@ -65,7 +84,6 @@ def call(cx: Context, written: ast.Call) -> Value:
             hint = f"the model's own `{written.callee.name}` hides the function of that name"
         message = f"`{written.callee.span.text}` is {describe(callee)}, which cannot be called"
         raise Mistake("E0204", message, hint, written.callee.span)
-    binding = cx.binding[1:] if cx.binding and cx.binding[0] is written else None
     return apply(cx, callee, given, binding)
 
 
@@ -127,7 +145,7 @@ def _inline(
     cx: Context, function: Function, bound: dict[str, Given], binding: tuple[str, bool] | None
 ) -> Value:
     declaration = function.declaration
-    if not _may_enter(cx, declaration):
+    if not _may_enter(cx, declaration, bound):
         return POISON
     scope, reports = Scope(function.scope), len(cx.diagnostics)
     with cx.calling(scope, declaration) as frame:
@@ -154,26 +172,44 @@ def _inline(
         return result
 
 
-def _may_enter(cx: Context, declaration: ast.FnDecl | ast.DistDecl) -> bool:
-    """Recursion is written out where its depth is known at compile time."""
+def _may_enter(
+    cx: Context, declaration: ast.FnDecl | ast.DistDecl, bound: dict[str, Given]
+) -> bool:
+    """Recursion is written out where its depth, or a small bound on it, is known by now."""
     name = declaration.name.name
     if declaration.span.source in cx.library_sources:
         return True
     if len(cx.frames) > MAX_CALL_DEPTH:
         message = f"calls of `{name}` are nested more than {MAX_CALL_DEPTH} deep"
         cx.abandon(Mistake("E0217", message, "does the recursion ever stop?"))
-    for depth, frame in enumerate(cx.frames):
-        if frame.declaration is declaration and any(
-            f.path is not ir.TRUE for f in cx.frames[depth:]
-        ):
-            cx.postpone_support(f"recursion whose depth depends on data or chance, as in `{name}`")
-            return False
-    return True
+    depths = [depth for depth, frame in enumerate(cx.frames) if frame.declaration is declaration]
+    if not depths or all(frame.path is ir.TRUE for frame in cx.frames[depths[0] :]):
+        return True
+    outermost, before = cx.frames[depths[0]], cx.frames[depths[-1]].scope.names
+    outermost.uncertain_calls += 1
+    counts_down = any(
+        _fixed_part(argument.value) not in (None, _fixed_part(before.get(key, VOID)))
+        for key, argument in bound.items()
+    )
+    if counts_down and outermost.uncertain_calls <= MAX_UNCERTAIN_CALLS:
+        return True
+    cx.postpone_support(f"recursion whose depth depends on data or chance, as in `{name}`")
+    return False
+
+
+def _fixed_part(value: Value) -> float | None:
+    """A number, or an array's length, that could end a recursion."""
+    if not isinstance(value, Scalar | Array):
+        return None
+    node = value.node if isinstance(value, Scalar) else value.axis.size
+    return float(node.attr) if node.op == "const" else None
 
 
 def run_body(cx: Context, declaration: ast.FnDecl) -> Value:
     result = cx.run_block(declaration.body, for_value=True)
     exits = cx.frame.exits
+    if any(value is POISON and path is ir.FALSE for path, value in exits):
+        return POISON
     if result is VOID and exits:
         message = f"`{declaration.name.name}` returns a value on some paths, but not on all"
         raise Mistake("E0219", message, span=declaration.name.span)
@@ -189,7 +225,8 @@ def _name_returned_unknown(cx: Context, result: Value, name: str) -> None:
     node = node.args[0] if node and node.op == "within" else node
     own = node and node.op == "read" and node.attr.name.startswith(f"{name}.")
     if node and own and all(position.op == "index" for position in node.args):
-        cx.members.pop(node.attr.name, None)
+        if cx.members.pop(node.attr.name, None) and "." in name:
+            cx.members[name] = node.attr
         node.attr.name = name
 
 
@@ -241,6 +278,7 @@ def _accept(
     if _head(annotation) == "dimension":
         return DimensionValue(dimension_axis(value))
     names, axes = _axis_names(annotation), axes_of(value)
+    refuse_ragged(value)
     if len(axes) != len(names):
         wanted = {1: "a vector", 2: "a matrix"}.get(len(names), f"an array with {len(names)} axes")
         raise wrong_type(value, f"{wanted} for `{parameter.name.name}`")

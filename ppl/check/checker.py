@@ -7,8 +7,7 @@ from pathlib import Path
 
 from ppl import ir
 from ppl.check import expressions, modules, statements
-from ppl.check.context import Abandoned, Context, Frame, Scope
-from ppl.check.definitions import Widened
+from ppl.check.context import MAX_ERRORS, Abandoned, Context, Frame, Lessons, Scope
 from ppl.check.shapes import as_label, is_text
 from ppl.check.values import (
     VOID,
@@ -23,17 +22,14 @@ from ppl.check.values import (
 )
 from ppl.diagnostics import Diagnostic, PplError, Source, Span
 from ppl.ir.model import Model, Report, attach_definitions
-from ppl.ir.schema import Dimension
 from ppl.recursion import deep_recursion
 from ppl.syntax import ast
 from ppl.syntax.parser import parse, parse_cached
 
-MAX_ERRORS = 50
-
 
 class _Checker(Context):
-    def __init__(self, widened: dict[Span, tuple[ir.Type, Dimension | None]]) -> None:
-        super().__init__(widened)
+    def __init__(self, lessons: Lessons) -> None:
+        super().__init__(lessons)
         self.importer = modules.Importer()
         self.prelude = modules.prelude()[1]
         self.library_sources = modules.prelude_sources()
@@ -59,12 +55,29 @@ def check(
     tree = parse_cached(source)
     conditions = [_expression("--given", text) for text in given]
     asked = [_expression("--query", text) for text in queries]
-    widened: dict[Span, tuple[ir.Type, Dimension | None]] = {}
-    while True:
-        cx = _Checker(widened)
-        cx.importer.folders[source] = folder
-        with suppress(Widened):
-            return _model(cx, tree, conditions, asked)
+    lessons = Lessons()
+
+    def attempt() -> tuple[_Checker, dict[str, Report]]:
+        cx = _Checker(lessons)
+        cx.importer.start(source, folder)
+        try:
+            return cx, _run(cx, tree, conditions, asked)
+        except Abandoned:
+            return cx, {}
+
+    cx, reports = lessons.settle(attempt)
+    if cx.diagnostics:
+        raise PplError(*_in_order(list(dict.fromkeys(cx.diagnostics)), source)[:MAX_ERRORS])
+    unsupported = list({found.message: found for found in reversed(cx.unsupported)}.values())
+    return Model(
+        cx.schema,
+        cx.statements,
+        list(reports.values()),
+        cx.checks,
+        list(cx.labels.values()),
+        _in_order(unsupported, source),
+        tuple(path for path in cx.importer.files if isinstance(path, Path)),
+    )
 
 
 def _expression(option: str, text: str) -> ast.Expr:
@@ -76,33 +89,21 @@ def _expression(option: str, text: str) -> ast.Expr:
     raise PplError(Diagnostic("E0212", f"{option} takes one expression", span))
 
 
-def _model(
+def _run(
     cx: _Checker, tree: ast.Block, conditions: list[ast.Expr], queries: list[ast.Expr]
-) -> Model:
-    reports: dict[str, Report] = {}
-    with suppress(Abandoned):
-        modules.run_file(cx, tree)
-        evidence = tuple(ast.Observe(condition.span, condition, None) for condition in conditions)
-        cx.run_block(ast.Block(tree.span, evidence), for_value=False)
-        answers = [(query.span, cx.evaluate(query)) for query in queries]
-        attach_definitions(cx.statements)
-        for span, test in cx.postponed:
-            cx.attempt(span, test)
-        reports = _named_reports(cx)
-        for span, value in answers:
-            cx.attempt(span, partial(_add_query, cx, reports, span, value))
-    if cx.diagnostics:
-        raise PplError(*_in_order(cx.diagnostics, tree.span.source)[:MAX_ERRORS])
-    unsupported = list({found.message: found for found in reversed(cx.unsupported)}.values())
-    return Model(
-        cx.schema,
-        cx.statements,
-        list(reports.values()),
-        cx.checks,
-        list(cx.labels.values()),
-        _in_order(unsupported, tree.span.source),
-        tuple(path for path in cx.importer.files if isinstance(path, Path)),
-    )
+) -> dict[str, Report]:
+    cx.frame.text = [tree, *conditions, *queries]
+    modules.run_file(cx, tree)
+    evidence = tuple(ast.Observe(condition.span, condition, None) for condition in conditions)
+    cx.run_block(ast.Block(tree.span, evidence), for_value=False)
+    answers = [(query.span, cx.evaluate(query)) for query in queries]
+    attach_definitions(cx.statements)
+    for span, test in cx.postponed:
+        cx.attempt(span, test)
+    reports = _named_reports(cx)
+    for span, value in answers:
+        cx.attempt(span, partial(_add_query, cx, reports, span, value))
+    return reports
 
 
 def _in_order(diagnostics: list[Diagnostic], main: Source) -> list[Diagnostic]:
@@ -126,14 +127,18 @@ def _reports(cx: Context, name: str, span: Span, value: Value) -> list[Report]:
 
 def _named_reports(cx: Context) -> dict[str, Report]:
     """The file's names. Which of them depend on an unknown is settled with the data."""
+    members: dict[str, list[Report]] = {}
+    for path, variable in cx.members.items():
+        parts = path.split(".")
+        if variable.draws and not any(part.startswith("_") for part in parts):
+            whole = Indexed(variable, ()).whole()
+            members.setdefault(parts[0], []).extend(_reports(cx, path, variable.span, whole))
     found = []
     for name, value in cx.scope.names.items():
-        if not name.startswith("_"):
-            found += _reports(cx, name, cx.scope.spans[name], settled(value))
-            for path, variable in cx.members.items():
-                parts = path.split(".")
-                if parts[0] == name and variable.draws and not parts[-1].startswith("_"):
-                    found += _reports(cx, path, variable.span, Indexed(variable, ()).whole())
+        exists = cx.conditional.get(value.variable) if isinstance(value, Indexed) else None
+        if not name.startswith("_") and not (exists and exists.varies):
+            own = _reports(cx, name, cx.scope.spans[name], settled(value))
+            found += [*(report._replace(present=exists) for report in own), *members.get(name, ())]
     return {report.name: report for report in found}
 
 

@@ -6,7 +6,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from ppl import ir
 from ppl.check.values import POISON, AlreadyReported, Indexed, Mistake, Value
@@ -26,6 +26,51 @@ from ppl.ir.schema import Dimension, Schema
 from ppl.syntax import ast
 
 MAX_STEPS = 500_000
+MAX_ERRORS = 50
+
+_T = TypeVar("_T")
+
+# An array that is defined by element: its file, its name, and the calls that lead to it.
+Site = tuple[Source, str, tuple[Span | None, ...]]
+
+
+class Lessons:
+    """What later definitions of an array say that its first did not: its type, and its axes."""
+
+    def __init__(self) -> None:
+        self.types: dict[Site, ir.Type] = {}
+        self.axes: dict[tuple[Site, int], str] = {}
+
+    def settle(self, check: Callable[[], _T]) -> _T:
+        """Repeats a check until it learns nothing new."""
+        while True:
+            before = dict(self.types), dict(self.axes)
+            result = check()
+            if before == (self.types, self.axes):
+                return result
+
+
+class Key(NamedTuple):
+    """An index on the left of a definition."""
+
+    value: Value
+    written: ast.Expr
+
+
+class Element(NamedTuple):
+    """What one position of a variable holds."""
+
+    type: ir.Type = ir.REAL
+    dimension: Dimension | None = None
+    axes: Sequence[Axis] = ()
+
+
+class Running(NamedTuple):
+    """A statement that is being checked, outside any loop of its frame."""
+
+    block: ast.Block
+    statement: ast.Statement
+    path: Node
 
 
 class Scope:
@@ -36,6 +81,7 @@ class Scope:
         self.names: dict[str, Value] = {}
         self.spans: dict[str, Span] = {}
         self.drawn: dict[str, Indexed] = {}
+        self.twins_taken: set[str] = set()
 
     def chain(self, last: Scope | None = None) -> Iterator[Scope]:
         scope: Scope | None = self
@@ -44,7 +90,10 @@ class Scope:
             scope = None if scope is last else scope.parent
 
     def find(self, name: str) -> Value | None:
-        return next((scope.names[name] for scope in self.chain() if name in scope.names), None)
+        scope: Scope | None = self
+        while scope and name not in scope.names:
+            scope = scope.parent
+        return scope.names[name] if scope else None
 
     def visible(self) -> list[str]:
         return [name for scope in self.chain() for name in scope.names]
@@ -64,6 +113,15 @@ class Frame:
         self.call: Span | None = None
         self.label = ""
         self.public = False
+        # All the code that can mention its names, if that is known.
+        self.text: Sequence[ast.Syntax] = ()
+        self.running: list[Running] = []
+        self.first_statement = 0
+        # How its arrays were first defined, and the names that were indexed before that.
+        self.arrays: dict[str, tuple[ast.Name, Sequence[Key], Element]] = {}
+        self.indexed_early: set[str] = set()
+        # The calls of its own function, under a condition, that have been written out.
+        self.uncertain_calls = 0
 
 
 class Abandoned(Exception):
@@ -71,7 +129,7 @@ class Abandoned(Exception):
 
 
 class Context(ABC):
-    def __init__(self, widened: dict[Span, tuple[ir.Type, Dimension | None]]) -> None:
+    def __init__(self, lessons: Lessons) -> None:
         self.schema = Schema()
         self.diagnostics: list[Diagnostic] = []
         self.unsupported: list[Diagnostic] = []
@@ -80,12 +138,15 @@ class Context(ABC):
         self.checks: list[Check] = []
         # Checks that need to know what each variable depends on.
         self.postponed: list[tuple[Span, Callable[[], Value]]] = []
-        # Arrays whose first definition understates their type, found by an earlier attempt.
-        self.widened = widened
-        self.origins: dict[Variable, Span] = {}
+        self.lessons = lessons
+        self.quoted_axes: set[tuple[Site, int]] = set()
+        # The file's arrays that exist only under a condition.
+        self.conditional: dict[Variable, Node] = {}
         self.library_sources: set[Source] = set()
         # Where each name is first defined in a source, for the hints of errors.
         self.definitions: dict[tuple[Source, str], Span] = {}
+        # Why a name that both branches of an `if` define does not outlive it.
+        self.clashes: dict[str, Mistake] = {}
         # A column may link to a table that is declared further down.
         self.tables_ahead: dict[str, Dimension] = {}
         self.broken_columns: set[str] = set()
@@ -121,7 +182,7 @@ class Context(ABC):
 
     def fork(self) -> Context:
         """A context for checking more code of the same model, with findings of its own."""
-        other = type(self)(self.widened)
+        other = type(self)(self.lessons)
         other.schema, other.labels, other.prelude = self.schema, self.labels, self.prelude
         other.library_sources = self.library_sources
         return other
@@ -162,6 +223,8 @@ class Context(ABC):
         )
         if found not in self.diagnostics:
             self.diagnostics.append(found)
+        if len(self.diagnostics) > 4 * MAX_ERRORS:
+            raise Abandoned
 
     def abandon(self, mistake: Mistake) -> NoReturn:
         self.report(mistake)
@@ -185,6 +248,13 @@ class Context(ABC):
                 return
         scope = scope or self.scope
         scope.names[name.name], scope.spans[name.name] = value, name.span
+
+    def publish(self, variable: Variable, exists: Node) -> None:
+        """Lets a function's unknown be reported, unless some runs of the model lack it."""
+        if not self.frame.declaration and exists is not ir.TRUE:
+            self.conditional[variable] = exists
+        elif self.frame.public and self.frame.declaration and exists is ir.TRUE:
+            self.members[variable.name] = variable
 
     def require(
         self,
@@ -216,18 +286,21 @@ class Context(ABC):
             mistake.span = mistake.span or span
             raise
 
-    @contextmanager
-    def trial(self, name: str) -> Iterator[None]:
-        """Checks code with `name` as yet unknown, and then forgets all that the code did."""
-        lists: list[list[Any]]
-        lists = [self.diagnostics, self.unsupported, self.statements, self.postponed]
-        lengths, members = [len(found) for found in lists], dict(self.members)
-        with self.inside(Scope(self.scope)) as scope:
-            scope.names[name] = POISON
-            yield
-        self.members = members
-        for found, length in zip(lists, lengths, strict=True):
-            del found[length:]
+    def checkpoint(self) -> Callable[[], None]:
+        """Gives a function that forgets all that the code checked from now on has done."""
+        lists: list[list[Any]] = [self.diagnostics, self.unsupported, self.statements]
+        lists += [self.postponed, self.checks]
+        tables: list[dict[str, Any]] = [self.members, self.frame.scope.names, self.frame.arrays]
+        list_lengths, table_lengths = list(map(len, lists)), list(map(len, tables))
+
+        def restore() -> None:
+            for found, length in zip(lists, list_lengths, strict=True):
+                del found[length:]
+            for table, length in zip(tables, table_lengths, strict=True):
+                while len(table) > length:
+                    table.popitem()
+
+        return restore
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[Scope]:
@@ -239,12 +312,16 @@ class Context(ABC):
 
     @contextmanager
     def assuming(self, condition: Node) -> Iterator[None]:
-        frame, outer = self.frame, self.frame.path
+        """Afterwards, the path leaves out whatever returned in the meantime."""
+        frame, outer, exits = self.frame, self.frame.path, len(self.frame.exits)
         frame.path = ir.and_(outer, condition)
         try:
             yield
         finally:
-            frame.path = outer
+            returned = len(frame.exits) > exits
+            frame.path = (
+                ir.or_(ir.and_(outer, ir.not_(condition)), frame.path) if returned else outer
+            )
 
     @contextmanager
     def looping(self, loops: Sequence[Loop]) -> Iterator[None]:
@@ -258,6 +335,7 @@ class Context(ABC):
     def calling(self, scope: Scope, declaration: ast.FnDecl | ast.DistDecl) -> Iterator[Frame]:
         frame = Frame(scope, self.loops, self.guard)
         frame.declaration, frame.call = declaration, self.span
+        frame.text, frame.first_statement = [declaration.body], len(self.statements)
         frame.label = f"{self.frame.label}{declaration.name.name}()."
         self.frames.append(frame)
         try:

@@ -1,12 +1,13 @@
 """`x ~ D`, `x[i] ~ D` and `let x[i] = e`: variables, and the statements that define them."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from contextlib import suppress
 
 from ppl import ir
 from ppl.check import distributions, supports
 from ppl.check.access import position, values_of
-from ppl.check.context import Context, loop_over
+from ppl.check.context import Context, Element, Key, Scope, loop_over
+from ppl.check.extents import mentions
 from ppl.check.operators import over
 from ppl.check.shapes import align, as_label, fit, is_text, misfit
 from ppl.check.values import (
@@ -19,93 +20,42 @@ from ppl.check.values import (
     Mistake,
     Scalar,
     Value,
-    a,
     axes_of,
-    axis_of,
     describe_axis,
     element_at,
-    integer,
     is_distribution,
-    is_labelled,
     nest,
+    nodes_of,
     unnest,
     wrong_type,
 )
+from ppl.check.variables import agree, create, learn_axes, register, twin
 from ppl.ir import Node
-from ppl.ir.model import Assignment, Axis, Completeness, Draw, Loop, Variable
-from ppl.ir.schema import Dimension
+from ppl.ir.model import Assignment, Draw, Loop, Variable
 from ppl.syntax import ast
-from ppl.syntax.walk import walk
 
 
-class Widened(Exception):
-    """An array turned out to need a wider type than its readers were given: check again."""
-
-
-class _Key(NamedTuple):
-    value: Value
-    written: ast.Expr
-
-
-class _Element(NamedTuple):
-    """What one position of a variable holds."""
-
-    type: ir.Type
-    dimension: Dimension | None
-    axes: Sequence[Axis]
-
-
-def _leading(loops: Sequence[Loop]) -> tuple[tuple[Axis, ...], tuple[Node, ...]]:
-    """The axes that give each iteration of the loops its own copy of a variable."""
-    indices = [loop.index for loop in loops]
-    if ir.is_rectangular(indices):
-        return tuple(Axis(ir.size_of(lp.index), lp.axis.dimension) for lp in loops), tuple(indices)
-    place, count = ir.numbering(indices)
-    return (Axis(count),), (place,)
-
-
-def _create(
-    cx: Context, name: ast.Name, loops: Sequence[Loop], keys: Sequence[_Key], element: _Element
-) -> Indexed:
-    leading_axes, leading = _leading(loops)
-    type, dimension = cx.widened.get(name.span, (element.type, element.dimension))
-    variable = Variable(cx.frame.label + name.name, cx.user_span(name.span), type, (), dimension)
-    axes = list(leading_axes)
-    for key in keys:
-        value = as_label(cx, key.value, key.written.span) if is_text(key.value) else key.value
-        if isinstance(value, Scalar) and value.dimension:
-            axes.append(axis_of(value.dimension))
-        else:
-            integer(value, key.written.span)
-            axes.append(Axis(variable.open_size(len(axes))))
-    variable.axes = (*axes, *element.axes)
-    if any(axis.size.free for axis in variable.axes):
-        cx.postpone_support("an array variable whose length differs from one iteration to the next")
-        raise AlreadyReported
-    cx.origins[variable] = name.span
-    return Indexed(variable, leading)
-
-
-def _describe(cx: Context, value: Value, random: bool) -> tuple[_Element, Value]:
+def _describe(cx: Context, value: Value, random: bool) -> tuple[Element, Value]:
     if random:
         if not is_distribution(value):
             hint = "for a computed value, write `let x = ...`"
             error = wrong_type(value, "a distribution")
             raise Mistake("E0204", error.message, hint) if isinstance(error, Mistake) else error
         support = supports.support_of(cx, value)
-        return _Element(support.type, support.dimension, support.axes), value
+        return Element(support.type, support.dimension, support.axes), value
     axes, positions, inner = unnest(value)
     inner = as_label(cx, inner) if is_text(inner) else inner
     if not isinstance(inner, Scalar):
         raise wrong_type(inner, "a number, a label or an array of them")
-    return _Element(inner.node.type, inner.dimension, axes), nest(axes, positions, inner)
+    return Element(inner.node.type, inner.dimension, axes), nest(axes, positions, inner)
 
 
 def draw_plain(cx: Context, name: ast.Name, written: ast.Expr) -> None:
     """`x ~ D`. Twin statements in the branches of an `if` define one unknown."""
     loops: list[Loop] = []
     distribution = cx.evaluate(written)
-    distribution = align(cx, distribution, len(axes_of(distribution)), loops)
+    with cx.at(written.span):
+        distribution = align(cx, distribution, len(axes_of(distribution)), loops)
     with cx.looping(loops), cx.at(written.span):
         element, _ = _describe(cx, distribution, random=True)
         if cx.next_key:
@@ -113,29 +63,13 @@ def draw_plain(cx: Context, name: ast.Name, written: ast.Expr) -> None:
             cx.define(name, nest([lp.axis for lp in loops], [lp.index for lp in loops], drawn))
             return
     element = element._replace(axes=[*(loop.axis for loop in loops), *element.axes])
-    indexed = _twin(cx, name.name, element) or _create(cx, name, cx.loops, [], element)
+    indexed = twin(cx, name.name, element) or create(cx, name, cx.loops, [], element)
     with cx.looping(loops):
         _draw(cx, indexed.variable, (*indexed.leading, *(lp.index for lp in loops)), distribution)
     cx.define(name, indexed.whole())
     cx.scope.drawn[name.name] = indexed
     if cx.scope is cx.frame.scope:
-        _publish(cx, indexed.variable)
-
-
-def _twin(cx: Context, name: str, element: _Element) -> Indexed | None:
-    for scope in cx.scope.chain(cx.frame.scope):
-        if scope.twin and (found := scope.twin.drawn.get(name)):
-            variable = found.variable
-            own = list(variable.axes[len(found.leading) :])
-            alike = (variable.type, variable.dimension, own) == (*element[:2], list(element.axes))
-            return found if alike and found.leading == _leading(cx.loops)[1] else None
-    return None
-
-
-def _publish(cx: Context, variable: Variable) -> None:
-    frame = cx.frame
-    if frame.public and frame.declaration and frame.entry_guard is ir.TRUE:
-        cx.members[variable.name] = variable
+        cx.publish(indexed.variable, cx.guard)
 
 
 def _draw(cx: Context, variable: Variable, at: Sequence[Node], distribution: Value) -> None:
@@ -157,9 +91,9 @@ def define_elements(cx: Context, target: ast.Index, written: ast.Expr, *, random
         if isinstance(key, Array):
             loops.append(loop_over(key.axis))
             key = key.at(loops[-1].index)
-        keys.append(_Key(key, index))
+        keys.append(Key(key, index))
 
-    def right_side() -> tuple[list[Loop], _Element, Value]:
+    def right_side() -> tuple[list[Loop], Element, Value]:
         value, aligned = cx.evaluate(written), list(loops)
         if value is VOID:
             raise Mistake("E0219", "this has no value", span=written.span)
@@ -175,14 +109,16 @@ def define_elements(cx: Context, target: ast.Index, written: ast.Expr, *, random
         return extra, element._replace(axes=[*(lp.axis for lp in extra), *element.axes]), value
 
     owner = cx.frame.scope
+    learn_axes(cx, name, keys)
     if not isinstance(owner.names.get(name.name), Indexed):
+        cx.frame.arrays.setdefault(name.name, (name, keys, Element()))
         if owner.names.get(name.name) is POISON:
             cx.evaluate(written)
             return
         _declare(cx, name, keys, written, lambda: right_side()[1])
     extra, element, value = right_side()
     if not isinstance(indexed := owner.names.get(name.name), Indexed):
-        indexed = _register(cx, name, keys, element)
+        indexed = register(cx, name, keys, element)
     variable = indexed.variable
     own_axes = variable.axes[len(indexed.leading) :]
     if len(own_axes) != len(keys) + len(element.axes):
@@ -195,14 +131,15 @@ def define_elements(cx: Context, target: ast.Index, written: ast.Expr, *, random
             fit(cx, axis, other, written.span)
         at += [ir.clamp(lp.index, variable.shape[len(at) + k]) for k, lp in enumerate(extra)]
         if random and not cx.next_key:
-            _agree(cx, variable, element, name)
+            agree(cx, variable, element, name)
+            _refuse_own_reading(variable, at, value)
             _draw(cx, variable, at, value)
         else:
             _assign(cx, variable, at, value, name)
 
 
 def _refuse_stray_axes(
-    loops: Sequence[Loop], extra: Sequence[Loop], keys: Sequence[_Key], name: ast.Name
+    loops: Sequence[Loop], extra: Sequence[Loop], keys: Sequence[Key], name: ast.Name
 ) -> None:
     for loop in extra:
         if loops:
@@ -216,31 +153,44 @@ def _refuse_stray_axes(
 
 
 def _declare(
-    cx: Context, name: ast.Name, keys: list[_Key], written: ast.Expr, probe: Callable[[], _Element]
+    cx: Context, name: ast.Name, keys: list[Key], written: ast.Expr, probe: Callable[[], Element]
 ) -> None:
     """An array whose first definition reads it gets its type from the part that does not."""
-    if not any(isinstance(e, ast.Name) and e.name == name.name for e, _ in walk(written)):
+    if not any(mentions(written, name.name)):
         return
-    with cx.trial(name.name):
+    restore = cx.checkpoint()
+    with cx.inside(Scope(cx.scope)) as scope:
+        scope.names[name.name] = POISON
         try:
             element = probe()
         except (Mistake, AlreadyReported):
-            element = _Element(ir.REAL, None, ())
-    _register(cx, name, keys, element)
+            element = Element()
+    restore()
+    register(cx, name, keys, element)
 
 
-def _register(cx: Context, name: ast.Name, keys: list[_Key], element: _Element) -> Indexed:
-    frame = cx.frame
-    indexed = _create(cx, name, frame.loops, keys, element)
-    cx.define(name, indexed, frame.scope)
-    if frame.scope.names.get(name.name) is not indexed:
-        raise AlreadyReported
-    variable = indexed.variable
-    cx.statements.append(
-        Completeness(variable.span, frame.loops, frame.entry_guard, variable, indexed.leading)
-    )
-    _publish(cx, variable)
-    return indexed
+def with_arrays_ahead(cx: Context, run_loop: Callable[[], None]) -> None:
+    """A loop may read earlier elements of an array that it defines further down. A first run then
+    shows what the array holds, and a second has it from the start."""
+    frame, restore = cx.frame, cx.checkpoint()
+    frame.indexed_early.clear()
+    known = len(frame.arrays)
+    run_loop()
+    made = list(frame.arrays.values())[known:] if frame.indexed_early else []
+    if ahead := [array for array in made if array[0].name in frame.indexed_early]:
+        restore()
+        for array in ahead:
+            with suppress(Mistake, AlreadyReported):
+                register(cx, *array)
+        run_loop()
+
+
+def _refuse_own_reading(variable: Variable, at: Sequence[Node], distribution: Value) -> None:
+    """In the density, this could not be told from the value that is drawn."""
+    for node in ir.postorder(nodes_of(distribution), lambda n: n.args if n.varies else ()):
+        if node.op == "read" and node.attr is variable and node.args[: len(at)] == tuple(at):
+            message = f"this element of `{variable.name}` is used in its own distribution"
+            raise Mistake("E0406", message, "an element may read only earlier ones")
 
 
 def _assign(cx: Context, variable: Variable, at: list[Node], value: Value, name: ast.Name) -> None:
@@ -248,23 +198,8 @@ def _assign(cx: Context, variable: Variable, at: list[Node], value: Value, name:
     elements = tuple(ir.fresh_index(axis.size) for axis in axes)
     inner = element_at(over(value, axes), elements)
     assert isinstance(inner, Scalar)
-    _agree(cx, variable, _Element(inner.node.type, inner.dimension, ()), name)
+    agree(cx, variable, Element(inner.node.type, inner.dimension, ()), name)
     node = ir.convert(inner.node, variable.type)
     cx.statements.append(
         Assignment(cx.user_span(), cx.loops, cx.guard, variable, (*at, *elements), elements, node)
     )
-
-
-def _agree(cx: Context, variable: Variable, new: _Element, name: ast.Name) -> None:
-    """Makes the variable's type hold this definition too."""
-    type = ir.common_type([ir.zero(variable.type), ir.zero(new.type)])
-    dimension = variable.dimension if variable.dimension is new.dimension else None
-    relabelled = dimension is None and (
-        is_labelled(variable.dimension) or is_labelled(new.dimension)
-    )
-    if relabelled:
-        was, now = (a(e.dimension.name if e.dimension else e.type.value) for e in (variable, new))
-        raise Mistake("E0204", f"each element of `{name.name}` is {was}, but this one is {now}")
-    if (type, dimension) != (variable.type, variable.dimension):
-        cx.widened[cx.origins[variable]] = type, dimension
-        raise Widened

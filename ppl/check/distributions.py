@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ppl import ir
 from ppl.check import supports
 from ppl.check.calls import Given, apply
-from ppl.check.context import Context, Frame, Scope
+from ppl.check.context import Abandoned, Context, Frame, Scope
 from ppl.check.shapes import align, merge
 from ppl.check.values import (
     POISON,
@@ -195,7 +195,7 @@ def _sampler(cx: Context, distribution: Value, elements: Sequence[Node]) -> Call
     """Most statements are never run forward, so their draws are written out only on demand."""
     loops, guard, span, site = cx.loops, cx.guard, cx.user_span(), next(cx.site_numbers)
 
-    def sample() -> Node:
+    def written_out() -> tuple[Context, Value]:
         later = cx.fork()
         later.loops, later.span = loops, span
         later.frames = [Frame(later.scope, loops, guard)]
@@ -206,9 +206,15 @@ def _sampler(cx: Context, distribution: Value, elements: Sequence[Node]) -> Call
             return ir.combine("mix", [*parts, *(loop.index for loop in later.loops)], 0)
 
         later.next_key = next_key
-        value = later.attempt(span, lambda: draw(later, distribution))
-        if later.diagnostics:
-            raise PplError(*later.diagnostics)
+        try:
+            return later, later.attempt(span, lambda: draw(later, distribution))
+        except Abandoned:
+            return later, POISON
+
+    def sample() -> Node:
+        later, value = cx.lessons.settle(written_out)
+        if errors := later.diagnostics or later.unsupported:
+            raise PplError(*errors)
         attach_definitions(later.statements)
         return number_of(element_at(value, elements))
 

@@ -120,6 +120,10 @@ def _statistic(source: str, name: ast.Name) -> Builtin:
     def one(cx: Context, value: Value, probability: float) -> Value:
         assert cx.statistics is not None
         node = truth(value) if kind == "prob" else number(value)
+        if any(s.result in ir.postorder([node]) for s in cx.statistics):
+            raise Mistake("E0212", "one statistic cannot stand inside another")
+        # What a filter rules out is not evaluated.
+        node = ir.masked(ir.conjunction(t for t in ir.conjuncts(cx.guard) if not t.varies), node)
         indices = tuple(loop.index for loop in cx.loops)
         if not ir.is_rectangular(indices):
             cx.postpone_support("a `check` inside a join")

@@ -1,6 +1,8 @@
 """Files: the standard library, imports, and the names that each file defines."""
 
 import functools
+import itertools
+import os
 from importlib import resources
 from pathlib import Path
 
@@ -8,7 +10,7 @@ from ppl import ir
 from ppl.check.access import unknown_name
 from ppl.check.builtins import BUILTINS
 from ppl.check.context import Context, Frame, Scope
-from ppl.check.statements import defined_names
+from ppl.check.statements import defined_names, unused_hint
 from ppl.check.tables import table_dimension
 from ppl.check.values import POISON, AlreadyReported, Function, Mistake, Module, settled
 from ppl.diagnostics import PplError, Source, did_you_mean
@@ -57,10 +59,19 @@ def run_file(cx: Context, tree: ast.Block) -> None:
             if isinstance(node, ast.Statement):
                 for name in defined_names(node):
                     cx.definitions.setdefault((name.span.source, name.name), name.span)
+            elif isinstance(node, ast.Block):
+                _refuse_dead_code(cx, node)
     cx.run_block(tree, for_value=False)
     if own:
         for statement in tree.statements:
             _find_unknown_names(cx, statement)
+
+
+def _refuse_dead_code(cx: Context, block: ast.Block) -> None:
+    for statement, following in itertools.pairwise(block.statements):
+        if isinstance(statement, ast.Return):
+            message = "this follows a `return`, so it never runs"
+            cx.report(Mistake("E0207", message, unused_hint(following), following.span))
 
 
 def _find_unknown_names(cx: Context, statement: ast.Statement) -> None:
@@ -95,6 +106,10 @@ class Importer:
         self.files: dict[Path | str, Module] = {}
         self._open: list[Path | str] = []
 
+    def start(self, main: Source, folder: Path) -> None:
+        self.folders[main] = folder
+        self._open.append(folder.resolve() / Path(main.name).name)
+
     def run(self, cx: Context, statement: ast.Import) -> None:
         written = statement.module
         if isinstance(written, ast.Name):
@@ -102,7 +117,8 @@ class Importer:
             default = written
         else:
             path = self.folders.get(statement.span.source, Path()) / str(written.value)
-            key, default = path.resolve(), ast.Name(written.span, path.stem)
+            key = Path(os.path.realpath(path)) if str(path).isprintable() else path
+            default = ast.Name(written.span, path.stem)
         name = statement.alias or default
         try:
             if key not in self.files:
@@ -139,8 +155,9 @@ class Importer:
     def _read(self, cx: Context, path: Path, written: ast.Expr) -> tuple[Source, ast.Block]:
         assert isinstance(written, ast.Literal)
         shown = self.folders.get(written.span.source, Path()) / str(written.value)
-        if not path.is_file():
-            raise Mistake("E0215", f"there is no file {shown}", span=written.span)
+        if not os.path.isfile(path):
+            hint = "the path is relative to the file that imports it"
+            raise Mistake("E0215", f"there is no file {shown}", hint, written.span)
         try:
             source = read_source(shown)
             self.folders[source] = shown.parent

@@ -4,7 +4,7 @@ import datetime
 
 from ppl import ir
 from ppl.check.context import Context
-from ppl.check.shapes import elementwise, entry, fit, is_text, label, texts_of
+from ppl.check.shapes import elementwise, entry, fit, is_text, label, refuse_ragged, texts_of
 from ppl.check.values import (
     NEVER,
     Array,
@@ -34,7 +34,8 @@ _EPOCH = datetime.date(1970, 1, 1)
 def binary(cx: Context, operator: str, left: Value, right: Value) -> Value:
     if operator == "..":
         start = integer(left)
-        position = ir.fresh_index(ir.sub(integer(right), start))
+        size = ir.sub(integer(right), start)
+        position = ir.fresh_index(ir.maximum(size, 0) if size.op == "const" else size)
         return Array(Axis(ir.size_of(position)), position, Scalar(ir.add(start, position)))
     if operator == "@":
         return matrix_product(cx, left, right)
@@ -56,8 +57,9 @@ def _is_list(value: Value) -> bool:
 def _on_numbers(cx: Context, operator: str, left: Value, right: Value) -> Value:
     a, b = number(_as_date(left, right)), number(_as_date(right, left))
     whole = ir.REAL not in (a.type, b.type)
-    if operator == "^" and whole and a.op == b.op == "const" and 0 <= b.attr < 63:
-        return Scalar(ir.const(int(a.attr) ** int(b.attr)))
+    is_small_power = operator == "^" and whole and a.op == b.op == "const" and 0 <= b.attr < 63
+    if is_small_power and abs(power := int(a.attr) ** int(b.attr)) <= ir.LARGEST_INT:
+        return Scalar(ir.const(power))
     if operator in _ARITHMETIC:
         return Scalar(ir.apply(_ARITHMETIC[operator], a, b))
     if operator in ("//", "%"):
@@ -121,10 +123,9 @@ def equal(cx: Context, a: Value, b: Value) -> Node:
 
 def as_array_node(value: Value, rank: int, wanted: str) -> tuple[list[Axis], Node]:
     """A vector or matrix of reals, in memory, for a routine."""
+    refuse_ragged(value)
     axes, positions, element = unnest(value)
-    if len(axes) != rank or any(
-        not p.free.isdisjoint(positions[:k]) for k, p in enumerate(positions)
-    ):
+    if len(axes) != rank:
         raise wrong_type(value, wanted)
     return axes, ir.tabulate(positions, ir.real(number(element)))
 
@@ -137,6 +138,7 @@ def from_array_node(axes: list[Axis], node: Node) -> Value:
 
 def over(value: Value, axes: list[Axis]) -> Value:
     """The array on axes that have been fitted to its own, so that their sizes are one node."""
+    refuse_ragged(value)
     positions = [ir.fresh_index(axis.size) for axis in axes]
     for position in positions:
         assert isinstance(value, Array)
@@ -148,6 +150,7 @@ def matrix_product(cx: Context, left: Value, right: Value) -> Value:
     for operand in (left, right):
         if len(axes_of(operand)) not in (1, 2):
             raise wrong_type(operand, "a vector or a matrix")
+        refuse_ragged(operand)
     assert isinstance(right, Array)
     *rows, inner = axes_of(left)
     columns = axes_of(right)[1:]

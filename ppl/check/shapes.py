@@ -21,6 +21,7 @@ from ppl.check.values import (
     describe_axis,
     first_option,
     is_distribution,
+    is_function,
     is_labelled,
     scalar,
 )
@@ -56,6 +57,15 @@ def fit(cx: Context, a: Axis, b: Axis, span: Span | None = None) -> Axis:
     message = f"an array of length {{}} does not fit one over {describe_axis(common)}"
     cx.require(ir.eq(a.size, b.size), "E0408", message, other.size, span)
     return common
+
+
+def refuse_ragged(value: Value) -> None:
+    outer: set[Node] = set()
+    while isinstance(value, Array):
+        if not outer.isdisjoint(value.axis.size.free):
+            raise Mistake("E0205", "the rows of this array are not all of one length")
+        outer.add(value.position)
+        value = value.element
 
 
 def entry(array: Array, position: Node) -> Value:
@@ -129,7 +139,8 @@ def texts_of(value: Value) -> list[str]:
 
 
 def dimensions_with(cx: Context, texts: Sequence[str]) -> list[Dimension]:
-    return [d for d in cx.schema.dimensions.values() if set(texts) <= set(d.labels)]
+    declared = cx.schema.dimensions.values()
+    return [d for d in declared if texts[0] in d.labels and set(texts) <= set(d.labels)]
 
 
 def as_label(cx: Context, value: Value, span: Span | None = None) -> Scalar:
@@ -139,8 +150,11 @@ def as_label(cx: Context, value: Value, span: Span | None = None) -> Scalar:
     if len(candidates) != 1:
         count = "several dimensions have" if candidates else "no declared dimension has"
         hint = 'declare the labels, as in `dim Arm = ["control", "test"]`'
-        message = f'{count} the label "{texts[0]}"'
-        raise Mistake("E0209", message, None if candidates else hint, span)
+        if candidates:
+            hint = f"it could be of {candidates[0].name} or of {candidates[1].name}"
+        quoted = [f'"{text}"' for text in dict.fromkeys(texts)]
+        message = f"{count} the label{'s' * (len(quoted) > 1)} {', '.join(quoted[:12])}"
+        raise Mistake("E0209", message, hint, span)
     return label(cx, value, candidates[0], span)
 
 
@@ -174,7 +188,7 @@ def merge(cx: Context, condition: Node, a: Value, b: Value) -> Value:
         case Group(), Group() if len(a.items) == len(b.items):
             pairs = zip(a.items, b.items, strict=True)
             return Group(tuple([merge(cx, condition, x, y) for x, y in pairs]))
-    if (is_text(a) and is_text(b)) or (is_distribution(a) and is_distribution(b)):
+    if any(kind(a) and kind(b) for kind in (is_text, is_distribution, is_function)):
         return Choice(condition, a, b)
     hint = "give every branch a value" if a is VOID or b is VOID else None
     message = f"these must be of one type, but one is {describe(a)} and another {describe(b)}"

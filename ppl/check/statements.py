@@ -1,14 +1,13 @@
 """Blocks and statements."""
 
 from collections.abc import Callable
-from functools import partial
 
 from ppl import ir
 from ppl.analysis.dependence import Dependence
 from ppl.check import branches, definitions, distributions, supports, tables
 from ppl.check.access import dimension_axis
 from ppl.check.calls import annotation_support
-from ppl.check.context import Context, loop_over
+from ppl.check.context import Context, Running
 from ppl.check.iteration import iterating
 from ppl.check.shapes import align, as_label, is_text, misfit
 from ppl.check.values import (
@@ -16,15 +15,17 @@ from ppl.check.values import (
     POISON,
     VOID,
     AlreadyReported,
-    Function,
+    Array,
     Group,
     Indexed,
     Mistake,
     Scalar,
+    Text,
     Value,
     axes_of,
     describe,
-    element_at,
+    first_option,
+    nodes_of,
     number,
     settled,
     truth,
@@ -33,7 +34,7 @@ from ppl.check.values import (
 )
 from ppl.diagnostics import Span
 from ppl.ir import Node
-from ppl.ir.model import Check, Factor, Observation, Variable, data_cell
+from ppl.ir.model import Check, Factor, Loop, Observation, Variable, data_cell
 from ppl.syntax import ast
 
 _FILE_LEVEL = {
@@ -50,15 +51,24 @@ _FILE_LEVEL = {
 
 def run_block(cx: Context, block: ast.Block, *, for_value: bool) -> Value:
     result: Value = VOID
+    frame = cx.frame
+    outside_loops = len(cx.loops) == len(frame.loops)
     for statement in block.statements:
-        if cx.frame.path is ir.FALSE:
+        if frame.path is ir.FALSE:
             break
-        wanted = for_value and statement is block.statements[-1]
-        result = cx.attempt(statement.span, partial(_run, cx, statement, wanted))
-        if result is POISON:
-            _poison_names(cx, statement)
-            result = POISON if wanted else VOID
-    return NEVER if cx.frame.path is ir.FALSE else result
+        if outside_loops:
+            frame.running.append(Running(block, statement, frame.path))
+        result = _run_statement(cx, statement, for_value and statement is block.statements[-1])
+        if outside_loops:
+            frame.running.pop()
+    return NEVER if frame.path is ir.FALSE else result
+
+
+def _run_statement(cx: Context, statement: ast.Statement, for_value: bool) -> Value:
+    result = cx.attempt(statement.span, lambda: _run(cx, statement, for_value))
+    if result is POISON:
+        _poison_names(cx, statement)
+    return result if for_value else VOID
 
 
 def defined_names(statement: ast.Statement) -> list[ast.Name]:
@@ -88,14 +98,10 @@ def _run(cx: Context, statement: ast.Statement, for_value: bool) -> Value:
             _tilde(cx, statement)
         case ast.Let():
             _let(cx, statement)
+        case ast.For() if len(cx.loops) == len(cx.frame.loops):
+            definitions.with_arrays_ahead(cx, lambda: _loop(cx, statement))
         case ast.For():
-            exits = len(cx.frame.exits)
-            with iterating(cx, statement.clause):
-                cx.run_block(statement.body, for_value=False)
-            if len(cx.frame.exits) > exits:
-                del cx.frame.exits[exits:]
-                hint = "use a reduction such as `any`, `min` or `sum`"
-                raise Mistake("E0212", "a loop cannot `return`", hint, statement.clause.span)
+            _loop(cx, statement)
         case ast.Observe(value=value, distribution=None):
             _evidence(cx, value)
         case ast.Observe(value=value, distribution=ast.Expr() as distribution):
@@ -108,6 +114,11 @@ def _run(cx: Context, statement: ast.Statement, for_value: bool) -> Value:
             if not cx.frame.declaration:
                 raise Mistake("E0212", "`return` belongs in a function")
             result = cx.evaluate(value)
+            if len(cx.loops) > len(cx.frame.loops):
+                hint = "use a reduction such as `any`, `min` or `sum`"
+                cx.report(Mistake("E0212", "a loop cannot `return`", hint))
+                cx.frame.exits.append((ir.FALSE, POISON))
+                return VOID
             cx.frame.exits.append((cx.frame.path, result))
             cx.frame.path = ir.FALSE
         case ast.Check():
@@ -125,18 +136,27 @@ def _run(cx: Context, statement: ast.Statement, for_value: bool) -> Value:
     return VOID
 
 
+def _loop(cx: Context, statement: ast.For) -> None:
+    with iterating(cx, statement.clause):
+        cx.run_block(statement.body, for_value=False)
+
+
 def _expression(cx: Context, written: ast.Expr, for_value: bool) -> Value:
     if isinstance(written, ast.If):
         return branches.run_if(cx, written, for_value=for_value)
     value = cx.evaluate(written)
     if for_value or value is VOID or value is POISON or value is NEVER:
         return value
-    hint = "name it with `let`, or remove it"
-    if written.span.text.startswith("-"):
-        hint = "to continue a sum, put the `-` at the end of the line before"
-    elif isinstance(written, ast.Binary) and written.operator == "==":
-        hint = "to state evidence, write `observe ...`"
+    hint = unused_hint(written) or "name it with `let`, or remove it"
     raise Mistake("E0207", f"this is {describe(value)}, and nothing uses it", hint)
+
+
+def unused_hint(written: ast.Syntax) -> str | None:
+    if written.span.text.startswith("-"):
+        return "to continue a sum, put the `-` at the end of the line before"
+    if isinstance(written, ast.Binary) and written.operator == "==":
+        return "to state evidence, write `observe ...`"
+    return None
 
 
 def _let(cx: Context, statement: ast.Let) -> None:
@@ -144,7 +164,7 @@ def _let(cx: Context, statement: ast.Let) -> None:
     names = defined_names(statement)
     if isinstance(statement.value, ast.Call) and not isinstance(target, ast.Tuple):
         lasting = isinstance(target, ast.Index) or cx.scope is cx.frame.scope
-        public = cx.frame.public and lasting and not names[0].name.startswith("_")
+        public = cx.frame.public and lasting
         cx.binding = statement.value, cx.frame.label + names[0].name, public
     if isinstance(target, ast.Index):
         definitions.define_elements(cx, target, statement.value, random=False)
@@ -172,7 +192,10 @@ def _tilde(cx: Context, statement: ast.Tilde) -> None:
     name = target.base if isinstance(target, ast.Index) else target
     if isinstance(name, ast.Name) and not _is_data(known := cx.scope.find(name.name)):
         own = any(name.name in scope.names for scope in cx.scope.chain(cx.frame.scope))
-        if own and not isinstance(known, Indexed | Function) and known is not POISON:
+        if own and known is POISON and name is target:
+            cx.evaluate(distribution)  # It may have been meant as data.
+            return
+        if own and isinstance(known, Scalar | Array) and not any(n.varies for n in nodes_of(known)):
             cx.evaluate(distribution)
             hint = f"to treat it as observed, write `observe {target.span.text} ~ ...`"
             raise Mistake("E0202", f"`{name.name}` is already defined", hint, name.span)
@@ -193,11 +216,13 @@ def _observe(cx: Context, value: Value, span: Span, written: ast.Expr) -> None:
     distribution = cx.evaluate(written)
     if value is POISON or distribution is POISON:
         raise AlreadyReported
+    if not isinstance(first_option(inner := unnest(value)[2]), Scalar | Text):
+        raise wrong_type(inner, "a number, a label or an array of them", span)
     with cx.at(written.span):
         support = supports.support_of(cx, unnest(distribution)[2])
-        axes = axes_of(value)
-        loops = [loop_over(axis) for axis in axes[: max(0, len(axes) - len(support.axes))]]
-        value, count = element_at(value, [loop.index for loop in loops]), len(loops)
+        axes, positions, value = unnest(value, max(0, len(axes_of(value)) - len(support.axes)))
+        loops = [Loop(index, index, axis) for index, axis in zip(positions, axes, strict=True)]
+        count = len(loops)
         distribution = align(cx, distribution, len(axes_of(distribution)), loops)
         if len(loops) > count:
             if count:
@@ -250,7 +275,8 @@ def _if_continuous(
     def test() -> Value:
         dependence = Dependence(through_jumps=not smoothly)
         for variable in dependence.unknowns(nodes):
-            if any(draw.law.support.type is ir.REAL for draw in variable.draws):
+            laws = [draw.law.support for draw in variable.draws]
+            if any(s.type is ir.REAL and not (smoothly and s.atoms) for s in laws):
                 raise mistake(variable.name)
         return VOID
 

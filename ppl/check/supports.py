@@ -6,7 +6,7 @@ from ppl import ir
 from ppl.check.access import dimension_axis
 from ppl.check.context import Context
 from ppl.check.operators import as_array_node, over
-from ppl.check.shapes import fit, is_text, label
+from ppl.check.shapes import fit, is_text, label, refuse_ragged
 from ppl.check.values import (
     ABSENT,
     Array,
@@ -23,10 +23,12 @@ from ppl.check.values import (
     describe,
     describe_axis,
     element_at,
+    integer,
     is_labelled,
     nest,
     number,
     scalar,
+    size_node,
     truth,
     unnest,
     wrong_type,
@@ -38,6 +40,7 @@ from ppl.ir.model import Axis, Structure, Support
 # Files hold rounded numbers, so a sum or a symmetry is only ever nearly exact.
 TOLERANCE = 1e-6
 
+_MAX_UNROLLED = 64
 _ZERO, _ONE = ir.const(0.0), ir.const(1.0)
 _SCALARS = {
     "real": Support(),
@@ -76,7 +79,7 @@ def support_of(cx: Context, value: Value) -> Support:
     if not isinstance(value, Array):
         raise wrong_type(value, "a distribution")
     size = value.axis.size
-    if size.op == "const" and size.attr:
+    if size.op == "const" and 0 < size.attr <= _MAX_UNROLLED:
         hull = support_of(cx, value.at(ir.ZERO))
         for place in range(1, size.attr):
             hull = _joined(cx, hull, support_of(cx, value.at(ir.const(place))), _widest)
@@ -152,6 +155,7 @@ def conform(cx: Context, value: Value, support: Support) -> tuple[Value, list[No
         element, tests = _conform_scalar(cx, value, support)
         return element, tests, value.node if isinstance(value, Scalar) else element.node
     given = axes_of(value)
+    refuse_ragged(value)
     if len(given) != len(support.axes):
         raise wrong_type(value, kind_of(support))
     axes = [fit(cx, wanted, axis) for wanted, axis in zip(support.axes, given, strict=True)]
@@ -221,12 +225,19 @@ def _structure_tests(value: Value, axes: list[Axis], structure: Structure) -> li
 
 def check_type(cx: Context, value: Value, support: Support) -> Value:
     """A function's argument: its type must fit, but its range is not the compiler's concern."""
-    _, _, element = unnest(value)
+    axes, positions, element = unnest(value)
     if support.type is ir.BOOL:
         truth(element)
     elif support.type is ir.INT and isinstance(element, Scalar) and element.node.type is ir.REAL:
         raise Mistake("E0204", f"expected a whole number, but this is {describe(value)}")
+    if support.dimension and support.dimension.positional and _is_plain_number(element):
+        place = ir.checked(integer(element), size_node(support.dimension), cx.user_span())
+        value = nest(axes, positions, Scalar(place, support.dimension))
     return conform(cx, value, support)[0]
+
+
+def _is_plain_number(value: Value) -> bool:
+    return isinstance(value, Scalar) and value.dimension is None
 
 
 def _restrict(cx: Context, of: Value, lower: Value, upper: Value) -> Value:

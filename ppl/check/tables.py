@@ -4,13 +4,14 @@ from functools import partial
 
 from ppl import ir
 from ppl.check.context import Context
-from ppl.check.shapes import is_text, texts_of
+from ppl.check.shapes import misfit
 from ppl.check.values import (
     VOID,
     Array,
     DimensionValue,
     Mistake,
     Scalar,
+    Text,
     Value,
     axis_of,
     is_labelled,
@@ -35,6 +36,7 @@ from ppl.ir.schema import (
 from ppl.syntax import ast
 
 MAX_DECLARED_SIZE = 1_000_000_000
+MAX_DEFAULT_LENGTH = 1_000
 
 _KINDS: dict[str, CellKind] = {k: k for k in ("real", "int", "bool", "date", "key")}
 _OTHER_NAMES = {"float": "real", "double": "real", "number": "real", "integer": "int",
@@ -42,8 +44,17 @@ _OTHER_NAMES = {"float": "real", "double": "real", "number": "real", "integer": 
 _TYPES = {"real": ir.REAL, "bool": ir.BOOL}
 
 
+def _refuse_taken(cx: Context, name: ast.Name) -> None:
+    """Data is given by these names, so they are one set across all files."""
+    other = cx.schema.dimensions.get(name.name) or cx.schema.values.get(name.name)
+    if other and other.span.source != name.span.source:
+        message = f"`{name.name}` is already declared at {other.span}"
+        raise Mistake("E0202", message, "dimensions and data are shared by all files", name.span)
+
+
 def declare_dimension(cx: Context, declaration: ast.DimDecl) -> Value:
     name, span, values = declaration.name.name, declaration.name.span, declaration.values
+    _refuse_taken(cx, declaration.name)
     if values is None:
         dimension = Dimension(name, "found", span)
     elif isinstance(values, ast.Array):
@@ -89,6 +100,7 @@ def table_dimension(declaration: ast.TableDecl) -> Dimension:
 
 
 def declare_table(cx: Context, declaration: ast.TableDecl) -> None:
+    _refuse_taken(cx, declaration.name)
     dimension = cx.tables_ahead.setdefault(declaration.name.name, table_dimension(declaration))
     cx.define(declaration.name, DimensionValue(axis_of(dimension)))
     columns: dict[str, Column] = {}
@@ -138,6 +150,8 @@ def _type(cx: Context, written: ast.Expr) -> tuple[CellType, tuple[Dimension, ..
         if written.base.name == "list" and len(dimensions) == 1:
             return CellType("list", dimensions[0]), ()
         return _type(cx, written.base)[0], dimensions
+    if isinstance(written, ast.Field):
+        return CellType("label", _dimension(cx, written)), ()
     if not isinstance(written, ast.Name):
         raise Mistake("E0211", "this is not a type of data", _TYPES_HINT, written.span)
     if written.name in _KINDS:
@@ -167,11 +181,16 @@ def _dimension(cx: Context, written: ast.Expr) -> Dimension:
 
 def declare_value(cx: Context, declaration: ast.ValueDecl) -> Value:
     name = declaration.name.name
+    _refuse_taken(cx, declaration.name)
     type, dimensions = _type(cx, declaration.type)
     if type.kind in ("key", "list"):
         message = f"only a table's column can be a `{type.kind}`"
         raise Mistake("E0211", message, span=declaration.type.span)
-    default = declaration.default and _default(cx, declaration.default, type, len(dimensions))
+    default = None
+    if written := declaration.default:
+        given = cx.evaluate(written)
+        with cx.at(written.span):
+            default = _default(given, type, dimensions)
     value = DataValue(name, type, declaration.name.span, dimensions, default)
     cx.schema.values.setdefault(name, value)
     axes = [axis_of(dimension) for dimension in dimensions]
@@ -179,18 +198,22 @@ def declare_value(cx: Context, declaration: ast.ValueDecl) -> Value:
     return nest(axes, positions, _cell(name, type, [axis.size for axis in axes], positions))
 
 
-def _default(cx: Context, written: ast.Expr, type: CellType, rank: int) -> object:
-    if rank and isinstance(written, ast.Array) and not written.labels:
-        return [_default(cx, item, type, rank - 1) for item in written.items]
-    value = cx.evaluate(written)
-    if rank:
-        raise wrong_type(value, "a plain list such as `[1, 2]`", written.span)
-    if is_text(value) and (type.kind == "date" or is_labelled(type.dimension)):
-        return texts_of(value)[0]
+def _default(value: Value, type: CellType, dimensions: tuple[Dimension, ...]) -> object:
+    if dimensions:
+        size = value.axis.size if isinstance(value, Array) else None
+        if not isinstance(value, Array) or not size or size.op != "const":
+            raise wrong_type(value, "a fixed array such as `[1, 2]`")
+        if value.axis.dimension not in (None, dimensions[0]):
+            raise misfit(value.axis, axis_of(dimensions[0]))
+        if size.attr > MAX_DEFAULT_LENGTH:
+            raise Mistake("E0217", f"a default has at most {MAX_DEFAULT_LENGTH:,} elements a side")
+        return [_default(value.at(ir.const(k)), type, dimensions[1:]) for k in range(size.attr)]
+    if isinstance(value, Text) and (type.kind == "date" or is_labelled(type.dimension)):
+        return value.text
     allowed = {"real": (ir.REAL, ir.INT), "bool": (ir.BOOL,)}.get(type.kind, (ir.INT,))
     if isinstance(value, Scalar) and value.node.op == "const" and value.node.type in allowed:
         return value.node.attr
-    raise wrong_type(value, f"a fixed {type.kind} as the default", written.span)
+    raise wrong_type(value, f"a fixed {type.kind} as the default")
 
 
 def _cell(key: str, type: CellType, shape: list[Node], at: list[Node]) -> Scalar:

@@ -68,7 +68,7 @@ class Group(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """One of two distributions or texts, which cannot be merged into one."""
+    """One of two distributions, functions or texts, which cannot be merged into one."""
 
     condition: Node
     then: Value
@@ -242,6 +242,26 @@ def substitute(value: Value, mapping: Mapping[Node, Node]) -> Value:
     return value
 
 
+def nodes_of(value: Value) -> list[Node]:
+    """The numbers that a value is made of."""
+    match value:
+        case Scalar():
+            return [value.node]
+        case Array():
+            return nodes_of(value.element)
+        case Group(items):
+            return [node for item in items for node in nodes_of(item)]
+        case Choice(condition, then, otherwise):
+            return [condition, *nodes_of(then), *nodes_of(otherwise)]
+        case Distribution():
+            return [node for item in value.members.values() for node in nodes_of(item)]
+    return []
+
+
+def is_function(value: Value) -> bool:
+    return isinstance(first_option(value), Function | Builtin)
+
+
 def is_distribution(value: Value) -> bool:
     return isinstance(first_option(value), Distribution)
 
@@ -253,7 +273,7 @@ def first_option(value: Value) -> Value:
 
 
 def a(noun: str) -> str:
-    return f"an {noun}" if noun[0] in "AEIOUaeio" else f"a {noun}"
+    return f"an {noun}" if noun[0] in "AEIOaeio" else f"a {noun}"
 
 
 def describe(value: Value) -> str:
@@ -306,6 +326,12 @@ def wrong_type(value: Value, wanted: str, span: Span | None = None) -> Exception
         hint = "draw from it with `x ~ ...`, then use `x`"
     elif isinstance(value, Scalar) and is_labelled(value.dimension):
         hint = "labels index arrays and compare with `==`, but they are not numbers"
+    elif wanted == "true or false" and isinstance(value, Scalar):
+        hint = "compare it, as in `x > 0`, or declare a column of 0s and 1s as `bool`"
+    elif wanted == "true or false" and isinstance(value, Array):
+        hint = "reduce it with `all(...)` or `any(...)`, or test each element in a loop"
+    elif wanted == "a dimension" and isinstance(value, Scalar):
+        hint = "declare one, as in `dim K = 3`, and give its name"
     return Mistake("E0204", f"expected {wanted}, but this is {describe(value)}", hint, span)
 
 
@@ -326,6 +352,8 @@ def integer(value: Value, span: Span | None = None) -> Node:
 
 
 def truth(value: Value, span: Span | None = None) -> Node:
+    if value is NEVER:
+        return ir.FALSE
     if not isinstance(value, Scalar) or value.node.type is not ir.BOOL:
         raise wrong_type(value, "true or false", span)
     return value.node

@@ -32,7 +32,7 @@ def definition_tests(problem: Problem, observed: dict[str, list[Observation]]) -
         if statement.variable.definitions:
             yield from _defined_once(problem, statement)
     for component in cycles([s.variable for s in arrays], parents):
-        yield from _defined_in_time(problem, component)
+        yield from defined_in_time(problem, component)
 
 
 def _observed_once(problem: Problem, key: str, observations: list[Observation]) -> Iterator[Test]:
@@ -94,15 +94,21 @@ def _defined_once(problem: Problem, statement: Completeness) -> Iterator[Test]:
     def explain(times: float, *position: float) -> Diagnostic:
         how = f"is defined {int(times)} times" if times else "is never defined"
         message = f"{_element(problem, variable, axes, position)} {how}"
-        return Diagnostic(
-            "E0405", message, variable.span, "each element needs exactly one definition"
-        )
+        hint = "each element needs exactly one definition"
+        if not times and all(p.op == "checked" and not p.free for v in visits for p in v.at):
+            hint += "; `x[3]` is one element, and `x[0..3]` is three"
+        return Diagnostic("E0405", message, variable.span, hint)
 
+    depth, needed = len(statement.loops), [entry]
+    for axis, position in enumerate(at, len(statement.at)):
+        if depth and variable.shape[axis].op == "open_size":
+            end = definedness.reach(variable.definitions, axis, depth, statement.guard)
+            needed.append(ir.lt(position, end))
     loops = [*statement.loops, *loops_over([Axis(axis.size) for axis in axes], at)]
-    yield Test(loops, ir.and_(entry, ir.ne(count, 1)), [count, *at], explain)
+    yield Test(loops, ir.conjunction([*needed, ir.ne(count, 1)]), [count, *at], explain)
 
 
-def _defined_in_time(problem: Problem, component: list[Variable]) -> Iterator[Test]:
+def defined_in_time(problem: Problem, component: list[Variable]) -> Iterator[Test]:
     """Runs the statements of a recurrence in order, marking elements in place of computing them."""
     state, is_fixed = ir.fresh_state(), problem.dependence.is_fixed
     shapes = [variable.shape or (ir.ONE,) for variable in component]

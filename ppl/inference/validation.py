@@ -1,14 +1,19 @@
 """Checking the data against the model, and settling what its empty cells mean."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ppl import ir
 from ppl.analysis import definedness
+from ppl.analysis.dependence import cycles, parents
 from ppl.analysis.faults import NO_FAULT, Faults, first
+from ppl.check.places import where_read
 from ppl.diagnostics import Diagnostic, PplError, Span
-from ppl.inference.definitions import definition_tests
+from ppl.inference.definitions import defined_in_time, definition_tests
 from ppl.inference.failures import Test, failures, loops_over, requirement_test
 from ppl.inference.problem import Problem
 from ppl.ir import Node
@@ -24,7 +29,7 @@ from ppl.ir.model import (
 from ppl.ir.schema import Dimension, missing_key
 from ppl.results.posterior import Finding
 from ppl.transform.missing import is_missing, with_missing
-from ppl.transform.unconstrain import is_moving
+from ppl.transform.unconstrain import holds, is_moving
 
 _Empty = dict[str, Callable[..., Node]]
 
@@ -38,27 +43,87 @@ def validate(problem: Problem) -> list[Finding]:
             observed.setdefault(source_key(statement.cell), []).append(statement)
     arrays = problem.dataset.arrays
     incomplete = [key for key in arrays if missing_key(key) in arrays]
-    tests = list(definition_tests(problem, observed))
-    notes: list[Finding] = []
-    if incomplete:
-        _refuse(
-            failures(problem, list(fault_tests(problem, _undrawn(problem, incomplete, observed))))
-        )
-        notes = _settle_empty_cells(problem, {k: observed[k] for k in incomplete if k in observed})
-    else:
-        tests += fault_tests(problem, {})
-    tests += [
-        requirement_test(problem, statement)
-        for statement in problem.model.statements
-        if isinstance(statement, Requirement) and not is_moving(statement, problem.dependence)
+    _refuse_unknown_lengths(problem)
+    structure = [
+        *fault_tests(problem, _undrawn(problem, incomplete, observed)),
+        *_tests_of_all_empty_cells(problem, incomplete, observed),
+        *definition_tests(problem, observed),
     ]
-    _refuse(failures(problem, tests))
+    # The others may fail merely because of a fault in the structure, so they wait for that.
+    faults = Faults({key: _empty(problem, key) for key in incomplete}, problem.dependence.is_fixed)
+    plain = [r for r in _fixed_requirements(problem) if _stands_alone(r, faults)]
+    _refuse(failures(problem, structure + [requirement_test(problem, r) for r in plain]))
+    notes = []
+    if incomplete:
+        notes = _settle_empty_cells(problem, {k: observed[k] for k in incomplete if k in observed})
+    rest = (r for r in _fixed_requirements(problem) if not _stands_alone(r, faults))
+    _refuse(failures(problem, [requirement_test(problem, r) for r in rest]))
     return notes
 
 
+def _fixed_requirements(problem: Problem) -> Iterator[Requirement]:
+    """A fixed parameter must be valid even in a branch that an unknown picks."""
+    dependence = problem.dependence
+    for statement in problem.model.statements:
+        if isinstance(statement, Requirement):
+            if statement.code == "E0401" and not statement.advisory:
+                statement = replace(statement, guard=dependence.split(statement.guard)[0])
+            if not is_moving(statement, dependence):
+                yield statement
+
+
+def _stands_alone(requirement: Requirement, faults: Faults) -> bool:
+    condition = holds(requirement)
+    return not condition.varies and faults.of([condition]) is NO_FAULT
+
+
 def _refuse(errors: list[Diagnostic]) -> None:
-    if errors:
-        raise PplError(*{(error.code, error.span): error for error in errors}.values())
+    """Each mistake is given once, and without those that follow from it."""
+    if any(error.code in ("E0403", "E0404") for error in errors):
+        errors = [error for error in errors if error.code not in ("E0405", "E0406", "E0407")]
+    found: dict[object, Diagnostic] = {}
+    for error in errors:
+        code = "E0405" if error.code == "E0406" else error.code
+        found.setdefault(error.message if code == "E0403" else (code, error.span), error)
+    if found:
+        raise PplError(*sorted(found.values(), key=lambda e: e.span.start if e.span else 0))
+
+
+def _refuse_unknown_lengths(problem: Problem) -> None:
+    for report in problem.model.reports:
+        if report.asked and not all(map(problem.dependence.is_fixed, report.indices)):
+            message = "pplc cannot yet report a list whose length is unknown"
+            hint = "ask for its `len`, or for one element"
+            raise PplError(Diagnostic("E0501", message, report.span, hint))
+
+
+def _empty(problem: Problem, key: str) -> Callable[..., Node]:
+    source = problem.source(key)
+    return lambda *at: is_missing(ir.get(source, *at))
+
+
+def _tests_of_all_empty_cells(
+    problem: Problem, incomplete: list[str], observed: dict[str, list[Observation]]
+) -> Iterator[Test]:
+    """No imputed value will do in a `check`, or in the condition of the cell's own `~`."""
+    is_fixed = problem.dependence.is_fixed
+    places: list[tuple[Span, Sequence[Loop], Node, _Empty]] = [
+        (check.span, (), check.condition, {key: _empty(problem, key) for key in incomplete})
+        for check in problem.model.checks
+    ]
+    for key in incomplete:
+        for o in observed.get(key, ()):
+            if o.cell and not o.elements:
+                places.append((o.span, o.loops, o.guard, {key: partial(_is_this_empty, o.cell)}))
+    for span, loops, node, empty in places:
+        faults = Faults(empty, is_fixed)
+        fault = faults.of([node])
+        if fault is not NO_FAULT and all(map(is_fixed, [fault, *(lp.index for lp in loops)])):
+            yield Test(loops, ir.ne(fault, NO_FAULT), [fault], _explainer(problem, faults, span))
+
+
+def _is_this_empty(cell: Node, *at: Node) -> Node:
+    return ir.conjunction([is_missing(cell), *map(ir.eq, at, cell_source(cell)[1])])
 
 
 def reported(problem: Problem) -> list[Report]:
@@ -103,7 +168,7 @@ def _explainer(problem: Problem, faults: Faults, span: Span) -> Callable[[float]
     def explain(code: float) -> Diagnostic:
         culprit, detail = faults.decode(code)
         if culprit.op == "checked":
-            if culprit.attr.text.startswith("prev"):
+            if re.match(r"prev\s*\(", culprit.attr.text) and detail == -1:
                 hint = "test for that case: `if first(row) { ... } else { ... }`"
                 return Diagnostic("E0404", "a first row has no `prev`", culprit.attr, hint)
             message = f"`{culprit.attr.text}` is {detail}, which is outside the array"
@@ -115,8 +180,9 @@ def _explainer(problem: Problem, faults: Faults, span: Span) -> Callable[[float]
         place = problem.dataset.locate(key, tuple(map(int, at[: len(cell_source(culprit)[1])])))
         hint = "fill it in, skip the row with `where not is_missing(...)`, "
         hint += "or give it a distribution with `~`"
+        message = f"the model reads `{key}`, but this cell is empty"
         return Diagnostic(
-            "E0403", f"the model reads `{key}`, but this cell is empty", span, hint, place
+            "E0403", message, where_read(problem.model.schema, key, span), hint, place
         )
 
     return explain
@@ -146,9 +212,7 @@ def _settle_empty_cells(problem: Problem, observed: dict[str, list[Observation]]
     questions = []
     for key, observations in observed.items():
         source = problem.source(key)
-        faults = Faults(
-            {key: lambda *at, s=source: is_missing(ir.get(s, *at))}, problem.dependence.is_fixed
-        )
+        faults = Faults({key: _empty(problem, key)}, problem.dependence.is_fixed)
         reads = [
             ir.reduce_over("min", [loop.index for loop in loops], fault)
             for _, loops, fault in _touched(problem, faults, problem.model.reports)
@@ -173,8 +237,21 @@ def _settle_empty_cells(problem: Problem, observed: dict[str, list[Observation]]
                 Finding(f"`{key}` has {what}, which {'was' if count == 1 else 'were'} {fate}.")
             )
     counted = [key for key, count in zip(observed, answers[1::2], strict=True) if count]
-    problem.use(with_missing(problem.model, counted, imputed))
+    original = problem.model
+    problem.use(with_missing(original, counted, imputed))
+    if unordered := _out_of_order(problem, imputed):
+        problem.use(with_missing(original, counted, imputed, unordered))
     return notes
+
+
+def _out_of_order(problem: Problem, imputed: Collection[str]) -> set[str]:
+    """The inputs whose empty cells cannot be drawn one after another, as the text runs."""
+    found = set()
+    for component in cycles([v for v in problem.model.unknowns if v.name in imputed], parents):
+        keys = {variable.name for variable in component if variable.name in imputed}
+        if keys and failures(problem, list(defined_in_time(problem, component))):
+            found |= keys
+    return found
 
 
 def _refuse_partial_structure(key: str, observations: list[Observation]) -> None:

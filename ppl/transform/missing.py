@@ -33,10 +33,15 @@ def is_missing(cell: Node) -> Node:
 
 
 def with_missing(
-    model: Model, incomplete: Collection[str], imputed: dict[str, tuple[Dimension | None, ...]]
+    model: Model,
+    incomplete: Collection[str],
+    imputed: dict[str, tuple[Dimension | None, ...]],
+    unordered: Collection[str] = (),
 ) -> Model:
     """`incomplete` inputs have empty cells. Those of the `imputed` ones, given with the dimensions
-    of their axes, become unknowns; the others' observations are integrated out."""
+    of their axes, become unknowns; the others' observations are integrated out.
+
+    An `unordered` cell's distribution reads later cells, so it cannot be drawn from it."""
     unknowns: dict[str, Variable] = {}
     observations = [s for s in model.statements if isinstance(s, Observation) and s.cell]
     affected = {s: s.cell for s in observations if s.cell and source_key(s.cell) in incomplete}
@@ -81,10 +86,11 @@ def with_missing(
         if isinstance(observation, Observation) and observation in affected:
             cell = affected[observation]
             unknown = unknowns.get(source_key(cell))
+            stays_observed = bool(observation.elements) or source_key(cell) in unordered
             if unknown and statement is observation:
                 assert isinstance(new, Observation)
-                statements.append(_draw(new, cell, unknown, filled(cell)))
-            if not observation.elements:
+                statements.append(_draw(new, cell, unknown, filled(cell), stays_observed))
+            if not stays_observed:
                 new.guard = ir.and_(new.guard, ir.not_(is_missing(cell)))
                 new = mapped(new, partial(ir.replace, replacements={filled(cell): cell}))
         statements.append(new)
@@ -104,11 +110,13 @@ def with_missing(
     )
 
 
-def _draw(observation: Observation, cell: Node, unknown: Variable, filled: Node) -> Draw:
-    """A part of a vector has no distribution of its own: the whole is still observed."""
+def _draw(
+    observation: Observation, cell: Node, unknown: Variable, filled: Node, flat: bool
+) -> Draw:
+    """A `flat` one, such as a part of a vector, gets its density from the observation."""
     at, law = cell_source(cell)[1], observation.law
     loops = [Loop(index, index, Axis(ir.size_of(index))) for index in observation.elements]
-    if loops:
+    if flat:
         law = Law(law.name, law.support._replace(axes=()), ir.const(0.0), law.sample, improper=True)
     else:
         own = ir.convert(unknown.read(at), cell.type)
