@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.settings import METHODS, METRICS, Settings
-from ppl.inference.target import Floats, Target
+from ppl.inference.target import Floats, Sweeps, Target
 from ppl.runtime.chain import BLOCK, LANDMARKS, MAX_DEPTH, POINTS, Chain, padded
 
 MAX_DENSE_DIMENSION = 1000
@@ -28,18 +28,21 @@ class ChainMemory:
         capacity = _history_length(dimension, max_rank)
         self._spans: dict[str, slice] = {}
         end = padded(ctypes.sizeof(Chain) // 8)
-        for name, size in _sizes(dimension, width, max_rank, capacity).items():
+        sizes = _sizes(dimension, width, max_rank, capacity)
+        if target.sweeps:
+            sizes |= _sweep_sizes(target.sweeps, width, capacity)
+        for name, size in sizes.items():
             self._spans[name] = slice(end, end + size)
             end += padded(size)
         memory = np.zeros(end + 2 * BLOCK)
         self._memory = memory[-memory.ctypes.data // 8 % BLOCK :]
-        self._workspace = target.new_workspace()
 
         self.state = chain = Chain.from_buffer(self._memory.data)
         self.address = ctypes.addressof(chain)
         for name, span in self._spans.items():
             setattr(chain, name, self.address + 8 * span.start)
-        self.point_at("workspace", self._workspace)
+        self._attach_workspaces(target)
+        chain.gradient_cost, chain.thinning = target.gradient_cost, 1
         chain.model, chain.dimension, chain.width = target.address, dimension, width
         chain.method, chain.metric = METHODS.index(settings.method), METRICS.index(settings.metric)
         chain.proposals = _proposals(settings.method, dimension)
@@ -52,6 +55,24 @@ class ChainMemory:
         # Pairs of chains start opposite each other, which finds a second mode more often.
         chain.start_seed = _random_words("start", settings.seed, index // 2)[0]
         chain.start_sign = -1.0 if index % 2 else 1.0
+
+    def _attach_workspaces(self, target: Target) -> None:
+        chain, sweeps = self.state, target.sweeps
+        if sweeps is None:
+            self._workspace = target.new_workspace()
+            chain.fit_positions, chain.fit_gradients = chain.past_positions, chain.past_gradients
+        else:
+            self._workspace = target.new_workspace(self.values("state"))
+            self._sweep_workspace = sweeps.new_workspace(self.values("state"))
+            self.point_at("sweep_workspace", self._sweep_workspace)
+            chain.start_function, chain.sweep_function = sweeps.start_address, sweeps.sweep_address
+            chain.state_size, chain.recorded = sweeps.size, sweeps.recorded
+        self.point_at("workspace", self._workspace)
+
+    def go_to(self, other: "ChainMemory") -> None:
+        self.position[:] = other.position
+        if self.state.sweep_function:
+            self.values("state")[:] = other.values("state")
 
     def point_at(self, field: str, array: Floats) -> None:
         """The caller keeps `array` alive."""
@@ -67,6 +88,12 @@ class ChainMemory:
     @property
     def position(self) -> Floats:
         return self.rows("points")[3 * self.state.current, :]
+
+    @property
+    def row(self) -> Floats:
+        """A copy of where the chain is, as a draw would record it."""
+        recorded = self.values("state")[: self.state.recorded] if self.state.recorded else []
+        return np.concatenate([self.position, recorded])
 
     @property
     def landmarks(self) -> Floats:
@@ -99,6 +126,16 @@ def _max_rank(dimension: int, metric: str) -> int:
 def _history_length(dimension: int, max_rank: int) -> int:
     """How many warm-up draws a chain keeps: enough for its metric, and fewer if they are huge."""
     return max(min(256, (1 << 23) // max(dimension, 1)), 24, 3 * max_rank // 2)
+
+
+def _sweep_sizes(sweeps: Sweeps, width: int, capacity: int) -> dict[str, int]:
+    return {
+        "sweep_input": width + 2 * BLOCK,
+        "state": sweeps.size + BLOCK,
+        "spare_state": sweeps.size + BLOCK,
+        "fit_positions": capacity * width,
+        "fit_gradients": capacity * width,
+    }
 
 
 def _sizes(dimension: int, width: int, rank: int, capacity: int) -> dict[str, int]:

@@ -14,6 +14,8 @@ from ppl.inference.target import Floats, Target
 from ppl.native.library import load_library
 from ppl.progress import Progress
 from ppl.runtime.chain import (
+    DIVERGED,
+    ENDING,
     FAILED,
     MOVED,
     REOPENED,
@@ -37,7 +39,7 @@ class Chains:
         self._target, self._settings, self._progress = target, settings, progress
         self._kernel = load_library("sampler").function("run")
         self.members = [ChainMemory(target, settings, index) for index in range(settings.chains)]
-        self.positions = np.empty((settings.chains, 0, target.dimension))
+        self.positions = np.empty((settings.chains, 0, len(self.members[0].row)))
         self.reports = np.empty((settings.chains, 0, REPORT_COLUMNS))
         self._threads = min(settings.threads, settings.chains)
         self._pool, self._lock = ThreadPoolExecutor(self._threads), threading.Lock()
@@ -62,16 +64,38 @@ class Chains:
     def target_accept(self) -> float:
         return self.members[0].state.target_accept
 
+    @property
+    def thinning(self) -> int:
+        """Iterations to one draw."""
+        return self.members[0].state.thinning
+
+    def thin(self, thinning: int) -> None:
+        """Goes on at this many iterations to a draw, and drops the draws so far that do not fit."""
+        stride = max(thinning // self.thinning, 1)
+        for member, rows, reports in zip(self.members, self.positions, self.reports, strict=True):
+            chain = member.state
+            kept = chain.drawn // stride
+            diverged = reports[: kept * stride, ENDING].reshape(kept, stride) == DIVERGED
+            for array in (rows, reports) if stride > 1 else ():
+                array[:kept] = array[stride - 1 : chain.drawn : stride]
+            reports[:kept][diverged.any(axis=1), ENDING] = DIVERGED
+            chain.thinning, chain.drawn = thinning, kept
+            chain.divergences = int(diverged.any(axis=1).sum())
+
     def settle_coordinates(self) -> None:
         """Runs the earlier part of warm-up, if the target wants to learn from it."""
         settings = self._settings
         too_short = settings.warmup is not None and settings.warmup < _SHORTEST_RETUNED_WARMUP
-        if not self._target.tunable or too_short or settings.method == "metropolis":
+        tunable = self._target.tunable and self._target.dimension
+        if not tunable or too_short or settings.method == "metropolis":
             return
+        patience = 2 if self._target.sweeps else 1
         for iterations in _RETUNE_AFTER:
             for member in self.members:
                 chain = member.state
-                chain.halt_age = max(iterations // min(settings.chains, 4), chain.age + 1)
+                chain.halt_age = max(
+                    patience * iterations // min(settings.chains, 4), chain.age + 1
+                )
             self._run()
             self._retune()
         for member in self.members:
@@ -124,11 +148,12 @@ class Chains:
         self._take_turns()
         failed = [member for member in self.members if member.state.phase == FAILED]
         if len(failed) == len(self.members):
-            raise PplError(self._target.explain_failure(failed[0].position.copy()))
+            raise PplError(self._target.explain_failure(failed[0].row))
         if failed:
             lucky = next(member for member in self.members if member not in failed)
             for member in failed:
-                member.position[:], member.state.phase = lucky.position, REOPENED
+                member.go_to(lucky)
+                member.state.phase = REOPENED
             self._run()
 
     def _take_turns(self) -> None:
@@ -168,6 +193,8 @@ class Chains:
 
 
 def _room(array: Floats, count: int, kept: int) -> Floats:
+    if array.shape[1] == count:
+        return array
     try:
         larger = np.empty((len(array), count, array.shape[2]))
     except MemoryError:

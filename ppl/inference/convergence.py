@@ -1,7 +1,8 @@
 """Whether the draws are enough, and whether more would help."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,10 @@ Mask = NDArray[np.bool_]
 FIRST_DRAWS = 1000
 MAX_DRAWS = 32_000
 MAX_BYTES = 2 << 30
+# With sweeps. A report of the state takes as much again.
+MAX_SWEPT_BYTES = 300_000_000
+_FEWEST_THINNED_DRAWS = 20
+_LEAST_REQUIRED_ESS = 40
 # Chains whose R-hat is above this have not even found the same region.
 FAR_APART = 1.2
 LOW_EBFMI = 0.3
@@ -21,7 +26,10 @@ LOW_EBFMI = 0.3
 
 @dataclass(frozen=True)
 class Assessment:
-    """One value an element. `ess` is the smaller of bulk and tail, and infinite for a constant."""
+    """One value an element. `ess` is the smaller of bulk and tail, and infinite for a constant.
+
+    `lp` assesses the log density, where that is monitored too.
+    """
 
     values: Floats
     statistics: Statistics
@@ -29,34 +37,114 @@ class Assessment:
     required_ess: int
     disagreeing: Mask
     overflowing: Mask
+    discrete: Mask
+    lp: "Assessment | None" = None
+
+    @property
+    def troubled(self) -> Mask:
+        return self.disagreeing | (self.ess < self.required_ess)
 
     @property
     def converged(self) -> bool:
-        return self.least_ess >= self.required_ess and not self.disagreeing.any()
+        return not self.troubled.any() and (self.lp is None or self.lp.converged)
 
     @property
     def least_ess(self) -> float:
-        return float(self.ess.min(initial=math.inf))
+        return float(self.ess.min(initial=self.lp.least_ess if self.lp else math.inf))
+
+    @property
+    def chains_disagree(self) -> bool:
+        return bool(self.disagreeing.any() or (self.lp and self.lp.chains_disagree))
 
 
-def assess(target: Target, positions: Floats, threads: int) -> Assessment:
-    chains = len(positions)
+class Length(NamedTuple):
+    """Of each chain, after warm-up."""
+
+    draws: int
+    thinning: int = 1
+
+    @property
+    def iterations(self) -> int:
+        return self.draws * self.thinning
+
+
+def assess(
+    target: Target,
+    positions: Floats,
+    threads: int,
+    lp: Floats | None = None,
+    *,
+    thinned: bool = False,
+    relabelled: bool = False,
+) -> Assessment:
+    """`positions` holds rows, and `lp` is (chain, draw) if it is to be monitored."""
+    chains, draws = positions.shape[:2]
+    required = usual_ess(chains)
+    if thinned:
+        required = min(max(chains * draws // 10, _LEAST_REQUIRED_ESS), required)
     values = target.unknowns(positions)
-    statistics = summarise(values, threads)
-    required = 100 * max(chains, 4)
-    ess = np.nan_to_num(np.minimum(statistics.ess_bulk, statistics.ess_tail), nan=0.0)
-    disagreeing = statistics.rhat > _rhat_limit(ess, required, chains)
-    overflowing = ~np.isfinite(statistics.mean)
-
-    # What varies only by rounding is constant by construction, provided that the chains do move.
-    flat = ~overflowing & (statistics.sd <= 1e-14 * np.abs(statistics.mean))
+    with np.errstate(all="ignore"):
+        statistics = summarise(values, threads)
+        quantiles = np.stack([statistics.q5, statistics.q50, statistics.q95])
+        # Interpolation can put any one quantile of whole numbers between two of them.
+        discrete = ((quantiles % 1 == 0).sum(axis=0) >= 2) & (target.sweeps is not None)
+        found = _assess_values(values, statistics, required, discrete)
+        if lp is not None:
+            found = replace(found, lp=_assess_lp(lp, required))
+        # What varies only by rounding is constant by construction, provided that the chains move.
+        flat = ~found.overflowing & (statistics.sd <= 1e-14 * np.abs(statistics.mean))
     if flat.any():
-        others_fail = (ess[~flat] < required).any()
-        if others_fail or (summarise(positions, threads).rhat < FAR_APART).all():
-            ess[flat], disagreeing[flat] = math.inf, False
+        coordinates = positions[..., : target.dimension]
+        others_fail = (found.ess[~flat] < required).any()
+        if others_fail or relabelled or (summarise(coordinates, threads).rhat < FAR_APART).all():
+            found.ess[flat], found.disagreeing[flat] = math.inf, False
         else:
-            ess[flat] = 0.0
-    return Assessment(values, statistics, ess, required, disagreeing, overflowing)
+            found.ess[flat] = 0.0
+    return found
+
+
+def usual_ess(chains: int) -> int:
+    return 100 * max(chains, 4)
+
+
+def _assess_values(
+    values: Floats, statistics: Statistics, required: int, discrete: Mask
+) -> Assessment:
+    # The tail of a discrete element may be a single value, and as rare as it likes.
+    tail = np.where(discrete, math.inf, statistics.ess_tail)
+    ess, rhat = np.nan_to_num(np.minimum(statistics.ess_bulk, tail), nan=0.0), statistics.rhat
+    steady = discrete & (statistics.q5 == statistics.q95) & (statistics.sd > 0)
+    if steady.any():
+        # The share of its other values has only to be as precise as that of a fair coin's heads.
+        others = np.count_nonzero(values != statistics.q50, axis=(0, 1)) / values[..., 0].size
+        variance = np.where(steady, 4 * others * (1 - others), 1.0)
+        ess, rhat = ess / variance, np.sqrt(1 + (rhat**2 - 1) * variance)
+    disagreeing = rhat > _rhat_limit(ess, required, len(values))
+    overflowing = ~np.isfinite(statistics.mean)
+    return Assessment(values, statistics, ess, required, disagreeing, overflowing, discrete)
+
+
+def _assess_lp(lp: Floats, required: int) -> Assessment:
+    # Ranks would tell apart equal densities whose terms were summed in another order.
+    grain = 2.0 ** (math.frexp(max(np.abs(lp).max(), 1.0))[1] - 32)
+    values = np.round(lp[..., None] / grain) * grain
+    statistics = summarise(values)
+    found = _assess_values(values, statistics, required, discrete=np.ones(1, bool))
+    found.ess[(statistics.sd == 0) & ~found.overflowing] = math.inf
+    return found
+
+
+def separate_levels(assessment: Assessment) -> Floats | None:
+    """Each chain's mean log density, if they have settled at levels that are clearly apart."""
+    found = assessment.lp
+    if found is None or not found.disagreeing[0] or found.values.shape[1] < _FEWEST_THINNED_DRAWS:
+        return None
+    lp = found.values[..., 0]
+    early, late = (half.mean(axis=1) for half in np.array_split(lp, 2, axis=1))
+    gap = min(np.ptp(early), np.ptp(late))
+    with np.errstate(all="ignore"):
+        apart = gap > 2 * max(np.sqrt(lp.var(axis=1).mean()), np.abs(late - early).max())
+    return np.asarray(lp.mean(axis=1)) if apart else None
 
 
 def _rhat_limit(ess: Floats, required: int, chains: int) -> Floats:
@@ -72,20 +160,40 @@ def _rhat_limit(ess: Floats, required: int, chains: int) -> Floats:
     return np.maximum(np.sqrt(1 + ratio * 2 * chains / effective), 1.01)
 
 
-def draw_cap(chains: int, dimension: int) -> int:
-    """The most draws a chain that a run takes of its own accord."""
-    return min(max(MAX_BYTES // (8 * chains * max(dimension, 1)), 100), MAX_DRAWS)
+def draw_cap(target: Target, chains: int) -> int:
+    """The most draws a chain that a run stores of its own accord."""
+    if target.sweeps is None:
+        return min(max(MAX_BYTES // (8 * chains * max(target.dimension, 1)), 100), MAX_DRAWS)
+    columns = max(target.dimension + target.sweeps.recorded, 1)
+    # An even number, so that every other draw can be dropped.
+    fitting = MAX_SWEPT_BYTES // (8 * chains * columns) // 2 * 2
+    return min(max(fitting, _FEWEST_THINNED_DRAWS), MAX_DRAWS)
 
 
-def more_draws(assessment: Assessment, drawn: int, cap: int, saturated: bool) -> int | None:
+def first_length(target: Target, chains: int) -> Length:
+    draws = min(FIRST_DRAWS, draw_cap(target, chains))
+    return Length(draws, round(FIRST_DRAWS / draws + 0.3) if target.sweeps else 1)
+
+
+def next_length(
+    target: Target, assessment: Assessment, length: Length, saturated: bool
+) -> Length | None:
     """The length at which to look again, if there is any use in it."""
-    if assessment.converged or assessment.overflowing.any() or drawn >= cap:
+    hopeless = assessment.overflowing.any() or separate_levels(assessment) is not None
+    if assessment.converged or hopeless:
         return None
+    chains, done = len(assessment.values), length.iterations
+    cap = draw_cap(target, chains)
+    reach = MAX_DRAWS if target.sweeps else cap
     # Each draw then costs a thousand gradients, and chains that need this many never get there.
-    reach = min(cap, 4 * FIRST_DRAWS) if saturated else cap
+    reach = min(reach, 4 * FIRST_DRAWS) if saturated else reach
     # A small effective size is itself uncertain, so a chain gets the benefit of the doubt once.
-    hoped_for = assessment.least_ess * reach / drawn * (2 if drawn <= FIRST_DRAWS else 1.2)
-    return min(2 * drawn, cap) if hoped_for >= assessment.required_ess and drawn < reach else None
+    hoped_for = assessment.least_ess * reach / done * (2 if done < 1.5 * FIRST_DRAWS else 1.2)
+    if hoped_for < usual_ess(chains) or done >= (0.75 * reach if target.sweeps else reach):
+        return None
+    if target.sweeps and 2 * length.draws > cap:
+        return Length(length.draws, 2 * length.thinning)
+    return Length(min(2 * length.draws, cap), length.thinning)
 
 
 def most_divergences(draws: int) -> int:

@@ -13,7 +13,7 @@ from ppl.diagnostics import Diagnostic, show_number
 from ppl.inference.failures import Point, Test, failures, requirement_test
 from ppl.inference.problem import Problem
 from ppl.inference.recentring import fitted_guess
-from ppl.inference.target import Floats
+from ppl.inference.target import Floats, Target
 from ppl.ir import Node
 from ppl.ir.model import Variable
 from ppl.recursion import deep_recursion
@@ -22,7 +22,7 @@ from ppl.transform.unconstrain import NEXT, Term, Unconstrained, guess_keys
 _NO_START = "no starting point works: "
 
 
-class Density:
+class Density(Target):
     """Implements `Target`. With `recentring`, its coordinates change during warm-up."""
 
     def __init__(self, problem: Problem, sampled: Sequence[Variable], *, recentring: bool) -> None:

@@ -2,13 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.inference.convergence import FAR_APART, LOW_EBFMI, Assessment, Mask, tolerable_divergences
-from ppl.inference.landmarks import abandoned_mode
+from ppl.inference.convergence import (
+    FAR_APART,
+    LOW_EBFMI,
+    Assessment,
+    Mask,
+    separate_levels,
+    tolerable_divergences,
+    usual_ess,
+)
 from ppl.inference.statistics import ebfmi, summarise
 from ppl.inference.target import Floats, Target
 from ppl.results.posterior import Finding
@@ -26,20 +33,33 @@ class Evidence:
     positions: Floats
     reports: Floats
     assessment: Assessment
-    landmarks: Floats
+    abandoned_mode: Floats | None
+    thinning: int
     length_was_given: bool
+    about_lp: bool = False
 
     def ended(self, ending: int) -> Mask:
         return np.asarray(self.reports[..., ENDING] == ending)
 
     def names(self, chosen: Mask, badness: Floats) -> str:
+        if self.about_lp:
+            return "the log density"
         elements = np.flatnonzero(chosen)
         return _list_names(self.target.unknown_names, elements[np.argsort(-badness[elements])])
 
 
 def judge(evidence: Evidence) -> list[Finding]:
     """The gravest come first."""
-    checks = (_mixing, _divergences, _abandoned_mode, _energy, _depth, _walls, _heavy_tails)
+    checks = (
+        _mixing,
+        _divergences,
+        _abandoned_mode,
+        _energy,
+        _depth,
+        _walls,
+        _heavy_tails,
+        _thinning,
+    )
     with np.errstate(all="ignore"):
         findings = [finding for check in checks for finding in check(evidence)]
     return sorted(findings, key=lambda finding: not finding.fatal)
@@ -60,6 +80,17 @@ def _mixing(evidence: Evidence) -> Iterator[Finding]:
     """At most one finding: the likeliest cause of draws that do not agree or are too few."""
     found = evidence.assessment
     rhat, draws = found.statistics.rhat, evidence.positions.shape[1]
+    iterations, swept = draws * evidence.thinning, evidence.target.sweeps is not None
+    if (levels := separate_levels(found)) is not None:
+        yield Finding(
+            "The chains settled in different local modes: their log densities differ by up to "
+            f"{np.ptp(levels):,.{0 if np.ptp(levels) >= 10 else 2}f}, so they describe different "
+            "answers, and their shares of the draws mean nothing.",
+            f"Chain {levels.argmax() + 1} has the highest density. More draws will not help, "
+            "but fewer components or priors that say which answer is meant may.",
+            fatal=True,
+        )
+        return
     if found.overflowing.any():
         yield Finding(
             f"Some draws of {evidence.names(found.overflowing, -found.ess)} are not finite.",
@@ -69,17 +100,21 @@ def _mixing(evidence: Evidence) -> Iterator[Finding]:
         return
     if found.converged:
         return
-    troubled = found.disagreeing | (found.ess < found.required_ess)
+    troubled = found.troubled
+    if found.lp and not troubled.any():
+        yield from _mixing(replace(evidence, assessment=found.lp, about_lp=True))
+        return
     names = evidence.names(troubled, -found.ess)
     apart = (rhat > FAR_APART) & troubled
-    if draws >= 100 and (stuck := _stuck_chains(evidence.positions)):
+    coordinates = evidence.positions[..., : evidence.target.dimension]
+    if iterations >= 100 and coordinates.size and (stuck := _stuck_chains(coordinates)):
         yield Finding(
             f"{stuck} of {len(evidence.positions)} chains got stuck, so the draws of {names} "
             "do not cover the posterior.",
             "Look for a scale that can shrink to zero, or a density that jumps or has no bound.",
             fatal=True,
         )
-    elif draws >= 100 and apart.any() and (modal := _mix_alone(found, apart)).any():
+    elif iterations >= 100 and apart.any() and (modal := _mix_alone(found, apart)).any():
         yield Finding(
             f"The chains sit in different modes of {evidence.names(modal, rhat)} "
             f"(R-hat {rhat[modal].max():.3g}), and their shares of the draws mean nothing.",
@@ -87,7 +122,15 @@ def _mixing(evidence: Evidence) -> Iterator[Finding]:
             "Otherwise use priors that say which is meant.",
             fatal=True,
         )
-    elif draws >= 500 and apart.any():
+    elif iterations >= 500 and apart.any() and swept:
+        yield Finding(
+            f"The chains move too slowly to agree on {evidence.names(apart, rhat)} "
+            f"(R-hat {rhat[apart].max():.3g}).",
+            "Unknowns that are updated in turn may depend strongly on each other, or the "
+            "posterior may have several modes or be improper.",
+            fatal=True,
+        )
+    elif iterations >= 500 and apart.any():
         yield Finding(
             f"The chains wander without settling on {evidence.names(apart, rhat)} "
             f"(R-hat {rhat[apart].max():.3g}): the posterior may be improper or unidentified.",
@@ -122,7 +165,9 @@ def _mix_alone(found: Assessment, apart: Mask) -> Mask:
     worst = np.argsort(np.where(apart, -found.statistics.rhat, 0.0))[: min(apart.sum(), 100)]
     alone = [summarise(chain[None][..., worst]).ess_bulk for chain in found.values]
     modal = np.zeros_like(apart)
-    modal[worst] = np.median(np.nan_to_num(alone), axis=0) > 30
+    # A discrete element that never changes has no effective size, and has settled.
+    sizes = np.where(np.isnan(alone), np.where(found.discrete[worst], 1e9, 0.0), alone)
+    modal[worst] = np.median(sizes, axis=0) > 30
     return modal
 
 
@@ -156,10 +201,7 @@ def _divergences(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _abandoned_mode(evidence: Evidence) -> Iterator[Finding]:
-    found = evidence.assessment
-    if not found.converged:
-        return
-    mode = abandoned_mode(evidence.target, evidence.landmarks, evidence.positions)
+    found, mode = evidence.assessment, evidence.abandoned_mode
     if mode is not None:
         summary = found.statistics
         distance = np.abs(evidence.target.unknowns(mode[None])[0] - summary.mean) / summary.sd
@@ -174,17 +216,21 @@ def _abandoned_mode(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _energy(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.method not in ("nuts", "hmc") or evidence.positions.shape[1] < 100:
+    hamiltonian = evidence.method in ("nuts", "hmc") and evidence.target.dimension
+    if not hamiltonian or evidence.positions.shape[1] < 100:
         return
     fractions = ebfmi(evidence.reports[..., ENERGY])
     if fractions.min() < LOW_EBFMI:
         found = evidence.assessment
-        slowest = found.ess <= 1.5 * found.least_ess
+        slowest = found.ess <= 1.5 * found.ess.min()
+        # A slow state has the same mark, and the monitored log density tells if it is too slow.
+        swept = evidence.target.sweeps is not None
+        cause = ", of slowly changing discrete unknowns" if swept else ""
         yield Finding(
             f"The chains move slowly between levels of energy (E-BFMI {fractions.min():.2f}), and "
             f"may miss the tails of {evidence.names(slowest, -found.ess)}.",
-            f"This is the mark of a funnel or of heavy tails; {_RESHAPE}.",
-            fatal=bool(np.median(fractions) < _FATAL_EBFMI),
+            f"This is the mark of a funnel{cause} or of heavy tails; {_RESHAPE}.",
+            fatal=bool(np.median(fractions) < _FATAL_EBFMI and not swept),
         )
 
 
@@ -207,12 +253,24 @@ def _walls(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
+def _thinning(evidence: Evidence) -> Iterator[Finding]:
+    found, (chains, draws) = evidence.assessment, evidence.positions.shape[:2]
+    if found.converged and found.least_ess < usual_ess(chains):
+        yield Finding(
+            f"To save memory each chain kept {draws:,} draws, one in {evidence.thinning:,}, so "
+            f"some estimates are rough: they rest on as few as {found.least_ess:.0f} independent "
+            "draws.",
+            "Ask for a number of draws to keep more.",
+        )
+
+
 def _heavy_tails(evidence: Evidence) -> Iterator[Finding]:
     found = evidence.assessment
     summary = found.statistics
     # A cheap screen, where a normal has 0.3, and then Hill's estimate: 1 for a Cauchy.
     ratio = summary.sd / (summary.q95 - summary.q5)
     heavy = (ratio > 0.4) & np.isfinite(ratio) & np.isfinite(found.ess) & found.converged
+    heavy &= ~found.discrete
     for element in np.flatnonzero(heavy):
         distances = np.sort(np.abs(found.values[..., element] - summary.q50[element]), axis=None)
         tail = distances[-len(distances) // 20 :]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl.inference.chain_memory import ChainMemory
+from ppl.inference.convergence import Mask
 from ppl.inference.target import Floats, Target
 from ppl.runtime.chain import LANDMARKS
 
@@ -13,6 +14,8 @@ _Density = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, c
 # In log units: about 2% of the mass of the place where the chains settled.
 _NEGLIGIBLE_MASS = -4.0
 _VALLEY_DEPTH = 3.0
+# As a share of the range of the draws.
+_FAR = 0.4
 
 
 def weighty_landmarks(members: Sequence[ChainMemory]) -> Floats:
@@ -27,14 +30,24 @@ def weighty_landmarks(members: Sequence[ChainMemory]) -> Floats:
     return np.concatenate([member.landmarks for member in members]).compress(weighty, axis=0)
 
 
+def _beyond(points: Floats, lowest: Floats, highest: Floats) -> Floats:
+    return np.asarray(np.maximum(points - highest, lowest - points) / (highest - lowest))
+
+
+def outlying(points: Floats, draws: Floats) -> Mask:
+    """Which of the points lie far outside the range of the draws (chain, draw, element)."""
+    beyond = _beyond(points, draws.min(axis=(0, 1)), draws.max(axis=(0, 1)))
+    return np.asarray((beyond > _FAR).any(axis=1))
+
+
 def abandoned_mode(target: Target, landmarks: Floats, positions: Floats) -> Floats | None:
     """A landmark far from every draw, with a valley between. A long tail has no valley."""
     lowest, highest = positions.min(axis=(0, 1)), positions.max(axis=(0, 1))
     density, workspace = _Density(target.address), target.new_workspace()
     gradient = np.empty(target.dimension)
     for landmark in landmarks:
-        beyond = np.maximum(landmark - highest, lowest - landmark) / (highest - lowest)
-        if not (beyond > 0.4).any():
+        beyond = _beyond(landmark, lowest, highest)
+        if not (beyond > _FAR).any():
             continue
         way = np.where(beyond > 0, (lowest + highest) / 2 - landmark, 0.0)
         path = (landmark + share * way for share in np.linspace(0, 1, 17))

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from ppl.inference import convergence
 from ppl.inference.chains import Chains
-from ppl.inference.convergence import Assessment
+from ppl.inference.convergence import Assessment, Length
 from ppl.inference.findings import Evidence, judge
-from ppl.inference.landmarks import weighty_landmarks
+from ppl.inference.landmarks import abandoned_mode, outlying, weighty_landmarks
 from ppl.inference.settings import Settings
 from ppl.inference.target import Floats, Target
 from ppl.native.library import load_library
@@ -24,8 +24,9 @@ _RETRIES = (0.95, 0.99)
 
 @dataclass(frozen=True)
 class Run:
-    """`positions` is (chain, draw, coordinate), in the coordinates that the target has now.
+    """`positions` is (chain, draw, column): the target's present coordinates, then its record.
 
+    One iteration in `thinning` was kept. Without coordinates, `lp` is the only sampler statistic.
     `seconds` leaves out loading the libraries and the last look at the draws.
     `gradients` counts every evaluation of the target, in warm-up and retries too.
     """
@@ -37,13 +38,16 @@ class Run:
     seconds: float
     metric: str
     gradients: int
+    thinning: int = 1
 
 
 def sample(target: Target, settings: Settings, progress: Progress) -> Run:
     """After Ctrl-C it returns the draws that every chain has, which may be none."""
     load_library("sampler")
     load_library("statistics")
-    return _Sampling(target, settings, progress).run()
+    # Chains that run off give infinities, which the findings report in their own words.
+    with np.errstate(all="ignore"):
+        return _Sampling(target, settings, progress).run()
 
 
 class _Sampling:
@@ -52,6 +56,8 @@ class _Sampling:
         self._started = self._finished = time.perf_counter()
         self._chains = Chains(target, settings, progress)
         self._retried_after = 0
+        self._asked_about_labels = False
+        self._labels: Finding | None = None
 
     def run(self) -> Run:
         chains, interrupted = self._chains, False
@@ -66,57 +72,101 @@ class _Sampling:
             when = f"after {chains.drawn:,} draws a chain" if chains.drawn else "before any draws"
             message = f"The run was interrupted {when}, and its convergence was not checked."
             findings = [Finding(message, fatal=True)]
+        statistics = _sampler_statistics(chains.reports[:, : chains.drawn])
         return Run(
             positions=chains.positions[:, : chains.drawn],
-            sampler_statistics=_sampler_statistics(chains.reports[:, : chains.drawn]),
+            sampler_statistics=statistics if self._target.dimension else {"lp": statistics["lp"]},
             findings=tuple(findings),
             interrupted=interrupted,
             seconds=self._finished - self._started,
             metric=self._describe_metric(),
             gradients=sum(member.state.gradients for member in chains.members),
+            thinning=chains.thinning,
         )
 
     def _draw_enough(self) -> Assessment:
-        chains, settings = self._chains, self._settings
-        cap = settings.draws or convergence.draw_cap(settings.chains, self._target.dimension)
-        count = first = settings.draws or min(convergence.FIRST_DRAWS, cap)
+        chains, settings, target = self._chains, self._settings, self._target
+        first = (
+            Length(settings.draws)
+            if settings.draws
+            else convergence.first_length(target, settings.chains)
+        )
+        length = first
         while True:
-            retry, limit = self._next_retry(), convergence.most_divergences(settings.chains * count)
-            chains.draw(count, limit if retry else None)
+            retry = self._next_retry()
+            limit = convergence.most_divergences(settings.chains * length.iterations)
+            chains.thin(length.thinning)
+            chains.draw(length.draws, limit if retry else None)
             if not (retry and chains.divergences > limit):
                 self._finished = time.perf_counter()
                 self._progress.update("checking", 0, None)
-                assessment = convergence.assess(self._target, chains.positions, settings.threads)
+                assessment = self._assess()
+                if assessment.chains_disagree and self._ignore_labels():
+                    assessment = self._assess()
                 energy = chains.reports[..., layout.ENERGY]
                 limit = convergence.tolerable_divergences(assessment, energy)
             if retry and chains.divergences > limit:
                 self._retried_after += chains.divergences
                 chains.reopen_warmup(retry)
-                count = first
+                length = first
                 continue
             saturated = np.mean(chains.reports[..., layout.ENDING] == layout.TOO_DEEP) > 0.5
-            more = convergence.more_draws(assessment, count, cap, bool(saturated))
-            if more is None:
+            longer = convergence.next_length(target, assessment, length, bool(saturated))
+            if settings.draws or longer is None:
                 return assessment
-            count = more
+            length = longer
+
+    def _assess(self) -> Assessment:
+        chains, relabelled = self._chains, self._labels is not None
+        lp = chains.reports[..., layout.LOG_DENSITY] if self._target.sweeps or relabelled else None
+        return convergence.assess(
+            self._target,
+            chains.positions,
+            self._settings.threads,
+            lp,
+            thinned=chains.thinning > 1 and chains.drawn < convergence.FIRST_DRAWS,
+            relabelled=relabelled,
+        )
+
+    def _ignore_labels(self) -> bool:
+        """Whether the target's unknowns have just changed."""
+        if self._asked_about_labels:
+            return False
+        self._asked_about_labels = True
+        self._labels = self._target.ignore_labels(self._chains.positions)
+        return self._labels is not None
 
     def _next_retry(self) -> float | None:
-        if self._settings.method == "metropolis":
+        if self._settings.method == "metropolis" or self._target.dimension == 0:
             return None
         return next((rate for rate in _RETRIES if rate > self._chains.target_accept), None)
 
+    def _abandoned_mode(self, assessment: Assessment) -> Floats | None:
+        landmarks = weighty_landmarks(self._chains.members)
+        if not (assessment.converged and len(landmarks)):
+            return None
+        if self._labels:
+            landmarks = landmarks[outlying(self._target.unknowns(landmarks), assessment.values)]
+        return abandoned_mode(self._target, landmarks, self._chains.positions)
+
     def _findings(self, assessment: Assessment) -> list[Finding]:
         chains = self._chains
+        mode = self._abandoned_mode(assessment)
+        if mode is not None and self._ignore_labels():
+            return self._findings(self._assess())
         evidence = Evidence(
             self._target,
             self._settings.method,
             chains.positions,
             chains.reports,
             assessment,
-            weighty_landmarks(chains.members),
+            mode,
+            chains.thinning,
             length_was_given=self._settings.draws is not None,
         )
         findings = judge(evidence)
+        if self._labels:
+            findings.append(self._labels)
         if self._retried_after:
             message = (
                 f"After {self._retried_after:,} divergences the run started again with smaller "
@@ -129,6 +179,8 @@ class _Sampling:
         """Chains choose for themselves; this is the middle one."""
         states = sorted((member.state for member in self._chains.members), key=lambda s: s.rank)
         chain = states[len(states) // 2]
+        if chain.dimension == 0:
+            return "no"
         if chain.rank == 0:
             return "diagonal"
         if 2 * chain.rank > chain.dimension:

@@ -67,9 +67,11 @@ def summarise(draws: Floats, threads: int = 1) -> Statistics:
 
 def ebfmi(energy: Floats) -> Floats:
     """For each chain of (chain, draw): how far a fresh momentum moves the energy, by its spread."""
-    steps = np.square(np.diff(energy)).sum(axis=-1)
-    spread = np.square(energy - energy.mean(axis=-1, keepdims=True)).sum(axis=-1)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
+        # Brought below 1 by a power of two, so that no sum or square overflows.
+        energy = np.ldexp(energy, -np.frexp(np.abs(energy).max(axis=-1, keepdims=True))[1])
+        steps = np.square(np.diff(energy)).sum(axis=-1)
+        spread = np.square(energy - energy.mean(axis=-1, keepdims=True)).sum(axis=-1)
         return np.asarray(steps / spread)
 
 

@@ -1,39 +1,59 @@
 """What a Markov chain method needs to know of a compiled model."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppl.diagnostics import Diagnostic
+from ppl.results.posterior import Finding
 
 Floats = NDArray[np.float64]
 
 
+class Sweeps(NamedTuple):
+    """Updates of a state of `size` doubles, of which each draw keeps the first `recorded`.
+
+    Both addresses are of `double f(void *workspace, const double *in, double *out)`. `in` holds the
+    coordinates, a random whole number below 2^52, and 1 in warm-up or 0 after it. They write a
+    whole new state to `out`, which is not the state vector, and their result is not read.
+    `start` draws a state at random. `sweep` leaves the state's conditional distribution as it is,
+    and from a state that is ruled out it moves towards those that are allowed.
+    """
+
+    size: int
+    recorded: int
+    start_address: int
+    sweep_address: int
+    new_workspace: Callable[[Floats], Floats]  # from the state vector; it serves both functions
+
+
 class Target(Protocol):
-    """A log density over `dimension` unconstrained coordinates."""
+    """A log density over `dimension` unconstrained coordinates and, with `sweeps`, a state.
 
-    @property
-    def dimension(self) -> int: ...
+    A *row* is the coordinates followed by the recorded part of the state.
+    """
 
-    @property
-    def address(self) -> int:
-        """Of `double f(void *workspace, const double *x, double *gradient)`.
+    dimension: int
+    # Of `double f(void *workspace, const double *x, double *gradient)`. It returns minus infinity
+    # where the model rules `x` out (a wall), and NaN where the arithmetic broke down. The gradient
+    # means nothing in either case.
+    address: int
+    # Whether `retune` can improve the coordinates.
+    tunable: bool
+    sweeps: Sweeps | None = None
+    # Rough nanoseconds for one gradient, from sizes and never from the clock. Zero if unknown.
+    gradient_cost: float = 0.0
 
-        It returns minus infinity where the model rules `x` out (a wall), and NaN where the
-        arithmetic broke down. The gradient means nothing in either case.
+    def new_workspace(self, state: Floats | None = None) -> Floats:
+        """Scratch memory for one thread at a time.
+
+        With `sweeps` it keeps the address of `state`, which has 8 doubles of padding after its end.
         """
 
-    def new_workspace(self) -> Floats:
-        """Scratch memory for one thread at a time."""
-
     def explain_failure(self, x: Floats) -> Diagnostic:
-        """Names the statement and the row that leave `x` without a finite density or gradient."""
-
-    @property
-    def tunable(self) -> bool:
-        """Whether `retune` can improve the coordinates."""
+        """Names the statement and the data that leave the row `x` without a density or gradient."""
 
     def retune(self, positions: Floats, gradients: Floats, current: Floats) -> Floats:
         """Chooses better coordinates for all chains, from warm-up draws (draw, coordinate).
@@ -43,8 +63,16 @@ class Target(Protocol):
         """
 
     def unknowns(self, positions: Floats) -> Floats:
-        """The sampled unknowns on their own scales: (..., coordinate) to (..., element)."""
+        """The sampled unknowns on their own scales: from rows (..., column) to (..., element)."""
 
     @property
     def unknown_names(self) -> Sequence[str]:
         """One for each element, such as `theta[A]`. They may be made on demand."""
+
+    def ignore_labels(self, positions: Floats) -> Finding | None:
+        """Called at most once, with the rows (chain, draw, column), when there are several modes.
+
+        If it gives a finding, `unknowns` and `unknown_names` have changed to quantities that do
+        not depend on how interchangeable components are labelled.
+        """
+        return None

@@ -18,6 +18,8 @@ RUN, YIELD, STOP = range(3)
 COMPLETE, DIVERGED, HIT_WALL, TOO_DEEP = range(4)
 LOG_DENSITY, ENERGY, ENDING, STEPS, DEPTH, STEP_SIZE, ACCEPTANCE, REPORT_COLUMNS = range(8)
 LANDMARKS = 8
+# In iterations. Adaptation opens no window after it but the closing one.
+WARMUP_LIMIT = 3000
 
 # The address of an array of doubles. Kernels see it as a pointer.
 Doubles = NewType("Doubles", int)
@@ -31,6 +33,7 @@ class Chain(ctypes.Structure):
     workspace: Doubles
     dimension: int
     width: int  # the dimension, padded
+    gradient_cost: float  # in nanoseconds, and zero if unknown
     method: int
     metric: int
     proposals: int  # to one draw, for the methods that take a single step
@@ -42,6 +45,16 @@ class Chain(ctypes.Structure):
     divergence_limit: int
     signal: int
     phase: int
+
+    # The state that sweeps update. Without one, `sweep_function` is zero.
+    start_function: int
+    sweep_function: int
+    sweep_workspace: Doubles
+    sweep_input: Doubles
+    state_size: int
+    recorded: int
+    state: Doubles
+    spare_state: Doubles
 
     # The generator.
     random_0: int
@@ -100,6 +113,9 @@ class Chain(ctypes.Structure):
     recent: int  # how many of them describe the posterior
     past_positions: Doubles
     past_gradients: Doubles
+    # What the metric is fitted to: the two rings above or, with sweeps, rings of their changes.
+    fit_positions: Doubles
+    fit_gradients: Doubles
     old_scales: Doubles
     fit_scratch: Doubles
     misfit: float
@@ -107,7 +123,17 @@ class Chain(ctypes.Structure):
     landmarks: Doubles  # a ring of the last points of windows
     landmark_masses: Doubles
 
+    # Readings of the log density, which show whether the state has settled.
+    readings: int
+    reading_mean: float
+    reading_squares: float
+    last_reading_mean: float
+    drifting: int
+
     # Sampling.
+    thinning: int  # iterations to one draw
+    since_draw: int
+    diverged_since_draw: int
     drawn: int
     divergences: int
     positions: Doubles

@@ -30,6 +30,12 @@ def uniform(chain: State) -> float:
 
 
 @kernel
+def random_key(chain: State) -> float:
+    """A whole number from 0 to 2^52 - 1."""
+    return (_bits(chain) >> 12) + 2.0**51
+
+
+@kernel
 def keyed_uniform(key: int) -> float:
     """Between -1 and 1, and a function of `key` alone: SplitMix64."""
     z = uint64(key) * uint64(0x9E3779B97F4A7C15)

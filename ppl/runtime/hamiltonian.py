@@ -2,7 +2,7 @@
 
 import math
 
-from ppl.runtime.chain import BLOCK, COMPLETE, DIVERGED, HIT_WALL
+from ppl.runtime.chain import BLOCK, COMPLETE, DIVERGED, HIT_WALL, METROPOLIS
 from ppl.runtime.chain_random import fill_normal
 from ppl.runtime.interop import State, call_model
 from ppl.runtime.jit import Pointer, advance, kernel
@@ -26,6 +26,16 @@ def evaluate(chain: State, point: int) -> float:
     chain.log_densities[point] = value
     chain.gradients += 1
     return value
+
+
+@kernel
+def usable(chain: State) -> bool:
+    """Evaluates the current point."""
+    finite = math.isfinite(evaluate(chain, chain.current))
+    gradient = advance(position_of(chain, chain.current), chain.width)
+    for i in range(0 if chain.method == METROPOLIS else chain.dimension):
+        finite &= math.isfinite(gradient[i])
+    return finite
 
 
 @kernel

@@ -102,6 +102,14 @@ def _stretch_cost(dimension: int, rank: int) -> float:
 
 
 @kernel
+def _step_cost(chain: State) -> float:
+    """Rough nanoseconds for a leapfrog step under a diagonal metric."""
+    gradient: float = chain.gradient_cost or 240.0 + 13.0 * chain.dimension
+    bookkeeping: float = 60.0 + 2.0 * chain.dimension
+    return gradient + bookkeeping
+
+
+@kernel
 def _choose_rank(chain: State, size: int) -> int:
     """How many directions stand out from the noise and, for `auto`, repay their cost.
 
@@ -121,8 +129,7 @@ def _choose_rank(chain: State, size: int) -> int:
             continue
         if chain.metric != AUTO:
             return rank
-        typical_gradient = 300.0 + 15.0 * dimension
-        cost = widest * stiffness**0.25 * (typical_gradient + _stretch_cost(dimension, rank))
+        cost = widest * stiffness**0.25 * (_step_cost(chain) + _stretch_cost(dimension, rank))
         if cost <= least:
             best, least = rank, cost
     return best
@@ -165,8 +172,8 @@ def fit_metric(chain: State) -> None:
     draws, gradients = chain.fit_scratch, advance(chain.fit_scratch, count * width)
     basis = advance(gradients, count * width)
     scratch = advance(basis, size * width)
-    _centre_recent(chain, draws, chain.past_positions)
-    _centre_recent(chain, gradients, chain.past_gradients)
+    _centre_recent(chain, draws, chain.fit_positions)
+    _centre_recent(chain, gradients, chain.fit_gradients)
     if chain.method == METROPOLIS:
         clear(gradients, count * width)
     # Until the chain has had time to cross the posterior, the gradients know better than the draws.

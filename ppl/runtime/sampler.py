@@ -23,24 +23,16 @@ from ppl.runtime.chain import (
     STOP,
 )
 from ppl.runtime.chain_random import build_ziggurat, fill_normal, keyed_uniform
-from ppl.runtime.hamiltonian import evaluate, position_of
+from ppl.runtime.hamiltonian import evaluate, position_of, usable
 from ppl.runtime.interop import State, chain_at, signal
 from ppl.runtime.jit import Pointer, advance, kernel
+from ppl.runtime.sweeps import learn_from_sweep, open_sweep_window, sweep, update_state
 from ppl.runtime.transitions import explore_coordinates, transition
-from ppl.runtime.warmup import exploring, learn, open_window, relearn
+from ppl.runtime.warmup import exploring, learn, note_departure, open_window, relearn
 
 # Starts are tried in this order: in (-2, 2), ever closer to zero, at zero, ever further out.
 _USUAL, _CLOSER, _ATTEMPTS = 50, 70, 330
-
-
-@kernel
-def _usable(chain: State) -> bool:
-    """Evaluates the current point."""
-    usable = math.isfinite(evaluate(chain, chain.current))
-    gradient = advance(position_of(chain, chain.current), chain.width)
-    for i in range(0 if chain.method == METROPOLIS else chain.dimension):
-        usable &= math.isfinite(gradient[i])
-    return usable
+_SWEEPS_TO_START = 4
 
 
 @kernel
@@ -60,15 +52,28 @@ def _propose_start(chain: State, attempt: int) -> None:
 
 
 @kernel
+def _try_start(chain: State, attempt: int) -> bool:
+    _propose_start(chain, attempt)
+    if not chain.sweep_function:
+        return usable(chain)
+    update_state(chain, chain.start_function, True)
+    for _ in range(_SWEEPS_TO_START):
+        if usable(chain):
+            return True
+        if chain.log_densities[chain.current] != -math.inf or signal(chain) == STOP:
+            return False
+        update_state(chain, chain.sweep_function, True)
+    return usable(chain)
+
+
+@kernel
 def _start(chain: State) -> bool:
-    """A failure leaves the first point tried, as the one to explain."""
-    for attempt in range(_ATTEMPTS):
-        _propose_start(chain, attempt)
-        if _usable(chain):
+    """It ends on the first coordinates again, so that a failure leaves those to be explained."""
+    for attempt in range(_ATTEMPTS + 1):
+        if _try_start(chain, attempt % _ATTEMPTS):
             return True
         if signal(chain) == STOP:
             break
-    _propose_start(chain, 0)
     return False
 
 
@@ -84,7 +89,7 @@ def _guess_scales(chain: State) -> None:
 def _enter_warmup(chain: State) -> None:
     if chain.phase == STARTING:
         build_ziggurat(chain.ziggurat)
-    if not ((chain.phase != STARTING and _usable(chain)) or _start(chain)):
+    if not ((chain.phase != STARTING and usable(chain)) or _start(chain)):
         chain.phase = FAILED
         return
     if chain.iterations == 0:
@@ -92,15 +97,30 @@ def _enter_warmup(chain: State) -> None:
     elif chain.phase == MOVED:
         relearn(chain)
     chain.phase = ADAPTING
-    open_window(chain, False)
+    if chain.dimension:
+        open_window(chain, False)
+    else:
+        open_sweep_window(chain)
 
 
 @kernel
 def _keep(chain: State) -> None:
+    """One iteration in `thinning` is a draw, and it answers for the divergences of the others."""
+    chain.since_draw += 1
+    chain.diverged_since_draw |= chain.ending == DIVERGED
+    if chain.since_draw < chain.thinning:
+        return
+    if chain.diverged_since_draw:
+        chain.ending = DIVERGED
+    chain.since_draw = chain.diverged_since_draw = 0
+    if chain.dimension == 0:
+        evaluate(chain, chain.current)
     position = position_of(chain, chain.current)
-    out = advance(chain.positions, chain.drawn * chain.dimension)
+    out = advance(chain.positions, chain.drawn * (chain.dimension + chain.recorded))
     for i in range(chain.dimension):
         out[i] = position[i]
+    for i in range(chain.recorded):
+        out[chain.dimension + i] = chain.state[i]
     report = advance(chain.reports, chain.drawn * REPORT_COLUMNS)
     report[LOG_DENSITY] = chain.log_densities[chain.current]
     report[ENERGY], report[ENDING], report[STEPS] = chain.energy, chain.ending, chain.steps
@@ -118,6 +138,18 @@ def _has_work(chain: State) -> bool:
 
 
 @kernel
+def _move_coordinates(chain: State, warming: bool) -> None:
+    if warming and chain.sweep_function:
+        note_departure(chain)
+    if exploring(chain):
+        explore_coordinates(chain)
+    else:
+        transition(chain)
+    if warming and signal(chain) != STOP:
+        learn(chain)
+
+
+@kernel
 def run(address: int) -> int:
     """Goes on until there is a signal, or no work left. Gives 1 if there is work left."""
     chain = chain_at(address)
@@ -126,16 +158,17 @@ def run(address: int) -> int:
     while _has_work(chain):
         if signal(chain) != RUN:
             return 1
-        if exploring(chain):
-            explore_coordinates(chain)
-        else:
-            transition(chain)
+        warming = chain.phase != SAMPLING
+        if chain.dimension:
+            _move_coordinates(chain, warming)
         if signal(chain) == STOP:
             return 1
-        if chain.phase == SAMPLING:
+        if chain.sweep_function:
+            sweep(chain, warming)
+        if not warming:
             _keep(chain)
-        else:
-            learn(chain)
+        elif chain.dimension == 0:
+            learn_from_sweep(chain)
     return 0
 
 

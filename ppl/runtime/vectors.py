@@ -99,6 +99,13 @@ def scale(out: Pointer, factor: float, vector: Pointer, width: int) -> None:
 
 
 @kernel
+def exchange(left: Pointer, right: Pointer, count: int) -> None:
+    """`count` need not be whole blocks."""
+    for i in range(count):
+        left[i], right[i] = right[i], left[i]
+
+
+@kernel
 def add_multiple(out: Pointer, factor: float, vector: Pointer, width: int) -> None:
     for i in range(width // BLOCK):
         store(out, i, load(out, i) + spread(factor) * load(vector, i))

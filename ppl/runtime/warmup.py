@@ -1,6 +1,10 @@
 """The course of warm-up: growing windows, each ending in a new metric, until that settles.
 
 A closing window then tunes the step size alone.
+
+With sweeps, a transition has only to cross the distribution given the state, which may be far
+narrower than the draws. So the metric is fitted to how position and gradient change within single
+transitions, where the state is fixed.
 """
 
 import math
@@ -16,16 +20,17 @@ from ppl.runtime.chain import (
     POINTS,
     SAMPLING,
     STOP,
+    WARMUP_LIMIT,
 )
 from ppl.runtime.hamiltonian import evaluate, position_of
 from ppl.runtime.interop import State, signal
-from ppl.runtime.jit import advance, kernel
+from ppl.runtime.jit import Pointer, advance, kernel
 from ppl.runtime.metric_fit import fit_metric
 from ppl.runtime.step_size import restart_step_size, tune_step_size
-from ppl.runtime.vectors import scale
+from ppl.runtime.sweeps import FEWEST_SWEEPS, close_readings, read_level
+from ppl.runtime.vectors import add_multiple, scale
 
 _MAX_AGE = 700
-_MAX_ITERATIONS = 3000
 # Up to this level a random walk has no metric yet, and moves one coordinate at a time.
 _EXPLORING_LEVELS = 4
 
@@ -76,11 +81,15 @@ def _leave_landmark(chain: State, mean_log_density: float) -> None:
 
 @kernel
 def _has_settled(chain: State, effort: float) -> bool:
+    if chain.iterations >= WARMUP_LIMIT:
+        return True
     if chain.age < chain.minimum_age or chain.halt_age:
-        return bool(chain.iterations >= _MAX_ITERATIONS)
+        return False
     if chain.metric == DENSE and chain.rank < chain.dimension > 1:
-        return bool(chain.iterations >= _MAX_ITERATIONS)
-    if chain.age >= _MAX_AGE or chain.iterations >= _MAX_ITERATIONS:
+        return False
+    if chain.sweep_function and (chain.age < FEWEST_SWEEPS or chain.drifting):
+        return False
+    if chain.age >= _MAX_AGE:
         return True
     change = 0.0
     for i in range(chain.dimension):
@@ -98,6 +107,7 @@ def _close_window(chain: State) -> None:
     mean_log_density, steps = chain.window_log_density / length, chain.window_steps / length
     chain.travelling = mean_log_density > chain.best_log_density + 2.0 + math.sqrt(dimension)
     chain.best_log_density = max(chain.best_log_density, mean_log_density)
+    close_readings(chain)
     if chain.travelling:
         chain.travels += 1
         chain.age = min(chain.age, 30)
@@ -113,12 +123,41 @@ def _close_window(chain: State) -> None:
     scale(chain.old_scales, 1.0, chain.scales, chain.width)
     if not exploring(chain):
         fit_metric(chain)
-        if chain.age > length and not chain.travelling:
+        # A point means nothing without the state that went with it.
+        if chain.age > length and not (chain.travelling or chain.sweep_function):
             _leave_landmark(chain, mean_log_density)
     # Short windows let the metric keep up with a travelling chain; a long road needs longer ones.
     if not chain.travelling or (chain.travels % 4 == 0 and chain.level < 7):
         chain.level += 1
     open_window(chain, _has_settled(chain, effort))
+
+
+@kernel
+def note_departure(chain: State) -> None:
+    """With sweeps, before each transition."""
+    width, position = chain.width, position_of(chain, chain.current)
+    row = chain.iterations % chain.capacity * width
+    scale(advance(chain.fit_positions, row), 1.0, position, width)
+    scale(advance(chain.fit_gradients, row), 1.0, advance(position, width), width)
+
+
+@kernel
+def _note_change(out: Pointer, before: Pointer, after: Pointer, width: int) -> None:
+    """Scaled so that, between independent draws, it varies as much as they do."""
+    scale(out, -math.sqrt(0.5), before, width)
+    add_multiple(out, math.sqrt(0.5), after, width)
+
+
+@kernel
+def _note_changes(chain: State, row: int, positions: Pointer, gradients: Pointer) -> None:
+    """From this position and gradient to the past ones at `row`."""
+    width = chain.width
+    _note_change(
+        advance(chain.fit_positions, row), positions, advance(chain.past_positions, row), width
+    )
+    _note_change(
+        advance(chain.fit_gradients, row), gradients, advance(chain.past_gradients, row), width
+    )
 
 
 @kernel
@@ -128,11 +167,16 @@ def learn(chain: State) -> None:
     row = chain.iterations % chain.capacity * width
     scale(advance(chain.past_positions, row), 1.0, position, width)
     scale(advance(chain.past_gradients, row), 1.0, advance(position, width), width)
+    if chain.sweep_function:
+        _note_changes(
+            chain, row, advance(chain.fit_positions, row), advance(chain.fit_gradients, row)
+        )
     chain.iterations += 1
     chain.recent = min(chain.recent + 1, chain.capacity)
     chain.window_done += 1
     chain.window_steps += chain.steps
     chain.window_log_density += chain.log_densities[chain.current]
+    read_level(chain, chain.log_densities[chain.current])
     if not exploring(chain):
         tune_step_size(chain)
     if chain.window_done == chain.window_length:
@@ -154,6 +198,12 @@ def relearn(chain: State) -> None:
             chain.recent = back
             break
         scale(advance(chain.past_gradients, row), 1.0, advance(position, width), width)
+        if chain.sweep_function and back:
+            # All these gradients are at the present state, so their differences can stand in.
+            later = (chain.iterations - back) % chain.capacity * width
+            _note_changes(chain, later, position, advance(position, width))
+    if chain.sweep_function:
+        chain.recent = max(chain.recent - 1, 0)
     fit_metric(chain)
     # The density has another level here, which is no sign of travel.
     chain.best_log_density = math.inf

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from support import targets
+from support.targets import assert_means
 
 from ppl.diagnostics import PplError
 from ppl.inference import chains
@@ -23,13 +24,6 @@ from ppl.progress import Silent
 
 def run(target, seed=1, progress=None, **options):
     return sample(target, Settings(seed=seed, **options), progress or Silent())
-
-
-def assert_means(draws, expected):
-    """Within Monte Carlo error, but for one run in 5,000."""
-    found = summarise(draws)
-    errors = np.abs(found.mean - expected) / found.mcse_mean
-    assert errors.max() < stats.norm.isf(1e-4 / len(errors))
 
 
 def assert_gaussian(target, result):
@@ -93,6 +87,13 @@ def test_auto_chooses_the_metric_that_pays(make, metric, budget):
     assert_gaussian(target, result)
     assert result.metric.startswith(metric)
     assert gradients_per_effective_draw(result) < budget
+
+
+def test_a_dear_gradient_buys_more_directions_than_a_cheap_one():
+    cheap, dear = targets.regression(100, 0.6), targets.regression(100, 0.6)
+    cheap.gradient_cost, dear.gradient_cost = 1.0, 1e6
+    assert run(cheap).metric == "diagonal"
+    assert run(dear).metric != "diagonal"
 
 
 @pytest.mark.parametrize("method", METHODS)

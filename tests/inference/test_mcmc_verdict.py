@@ -10,8 +10,9 @@ from ppl.inference import convergence
 from ppl.inference.landmarks import abandoned_mode
 from ppl.inference.mcmc import sample
 from ppl.inference.settings import METHODS, Settings
-from ppl.inference.statistics import summarise
+from ppl.inference.statistics import ebfmi, summarise
 from ppl.progress import Silent
+from ppl.results.posterior import Finding
 
 SCHOOLS = np.array([28, 8, -3, 7, -1, 1, 18, 12]) / 5 - 1.5
 
@@ -132,18 +133,62 @@ def test_an_abandoned_mode_is_told_from_a_tail():
     assert abandoned_mode(targets.student(2, 2), landmarks * 10, draws) is None
 
 
+class Herded(targets.NativeTarget):
+    """Its first retuning moves every chain, but not its past, to the right-hand mode."""
+
+    tunable = True
+
+    def retune(self, positions, gradients, current):
+        moved = current.copy()
+        lost = [i for i, row in enumerate(current) if (positions == row).all(axis=1).any()]
+        moved[lost, 0] = np.abs(moved[lost, 0])
+        return moved
+
+
+def with_labels(target, invariant):
+    target.asked = 0
+
+    def ignore_labels(positions):
+        target.asked += 1
+        target.unknowns, target.unknown_names = invariant, ["size", "other"]
+        return Finding("Labels switch.")
+
+    target.ignore_labels = ignore_labels
+    return target
+
+
+@pytest.mark.parametrize("kind", [targets.NativeTarget, Herded])
+def test_relabelled_modes_are_one_mode(kind):
+    for seed in range(10):
+        target = with_labels(targets.bimodal(3, 0.3), np.abs)
+        target.__class__ = kind
+        result = run(target, seed)
+        assert result.findings == (Finding("Labels switch."),) * target.asked
+        assert result.positions.shape[1] == 1000
+        assert target.asked == 1 or kind is Herded
+
+
+@pytest.mark.parametrize("kind", [targets.NativeTarget, Herded])
+def test_modes_that_labels_do_not_explain_are_still_fatal(kind):
+    target = with_labels(targets.bimodal(3, 0.3), np.negative)
+    target.__class__ = kind
+    assert "of `size`" in messages(run(target))
+    assert target.asked == 1
+
+
+def test_chains_that_agree_keep_their_labels():
+    target = with_labels(targets.independent([1, 1]), np.abs)
+    assert (run(target).findings, target.asked) == ((), 0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_huge_energies_do_not_overflow():
+    energy = np.random.default_rng(1).normal(size=(2, 100))
+    assert ebfmi(energy * 1e307) == pytest.approx(ebfmi(energy))
+    assert np.isnan(ebfmi(energy * np.inf)).all()
+
+
 def test_a_mode_abandoned_in_warm_up_is_reported():
-    class Herded(targets.NativeTarget):
-        """Its first retuning moves every chain, but not its past, to the right-hand mode."""
-
-        tunable = True
-
-        def retune(self, positions, gradients, current):
-            moved = current.copy()
-            lost = [i for i, row in enumerate(current) if (positions == row).all(axis=1).any()]
-            moved[lost, 0] = np.abs(moved[lost, 0])
-            return moved
-
     target = targets.bimodal(3, 0.3)
     target.__class__ = Herded
     assert "another mode of `mu` and abandoned it" in messages(run(target))

@@ -5,10 +5,21 @@ import math
 
 import numba
 import numpy as np
+from numba.extending import intrinsic
+from scipy import stats
 
 from ppl.diagnostics import Diagnostic
+from ppl.inference.statistics import summarise
+from ppl.inference.target import Sweeps, Target
 
 _DOUBLES = numba.types.CPointer(numba.float64)
+
+
+def assert_means(draws, expected):
+    """Within Monte Carlo error, but for one run in 5,000."""
+    found = summarise(draws)
+    errors = np.abs(found.mean - expected) / found.mcse_mean
+    assert errors.max() < stats.norm.isf(1e-4 / len(errors))
 
 
 @functools.cache
@@ -17,10 +28,11 @@ def _compiled(density):
     return numba.cfunc(signature, error_model="numpy", fastmath={"reassoc", "contract"})(density)
 
 
-class NativeTarget:
+class NativeTarget(Target):
     """The workspace holds the dimension, then `constants`."""
 
     tunable = False
+    unknown_names = ()
 
     def __init__(self, density, dimension, *constants, names=None, unknowns=None):
         self.dimension = dimension
@@ -184,3 +196,59 @@ def _location_and_scale(w, x, g):
 def normal_sample(count, mean, sd):
     """The mean and log sd behind `count` observations, under flat priors."""
     return NativeTarget(_location_and_scale, 2, count, mean, sd, names=["mu", "log_sigma"])
+
+
+@intrinsic
+def _pointer(_, address):
+    def emit(context, builder, signature, arguments):
+        return builder.inttoptr(arguments[0], context.get_value_type(_DOUBLES))
+
+    return _DOUBLES(numba.int64), emit
+
+
+@numba.njit
+def state_of(w):
+    return _pointer(int(w[1]))
+
+
+@numba.njit
+def uniform(w, given, index):
+    """A sweep's random numbers: a hash of its key and `index`."""
+    z = numba.uint64(given[int(w[0])]) + numba.uint64(index + 1) * numba.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> numba.uint64(30))) * numba.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> numba.uint64(27))) * numba.uint64(0x94D049BB133111EB)
+    return (((z ^ (z >> numba.uint64(31))) >> numba.uint64(12)) + 0.5) * 2.0**-52
+
+
+@numba.njit
+def normal(w, given, index):
+    radius = math.sqrt(-2 * math.log(uniform(w, given, 2 * index)))
+    return radius * math.cos(2 * math.pi * uniform(w, given, 2 * index + 1))
+
+
+def coin_flips(w, given, out):
+    for i in range(int(w[2])):
+        out[i] = uniform(w, given, i) < 0.5
+    return 0.0
+
+
+class SweptTarget(NativeTarget):
+    """The workspaces hold the dimension, the state's address, its size, then `constants`."""
+
+    def __init__(
+        self, density, sweep, dimension, size, *constants, start=coin_flips, recorded=None
+    ):
+        recorded = size if recorded is None else recorded
+        names = [*(f"x[{i}]" for i in range(dimension)), *(f"z[{i}]" for i in range(recorded))]
+        super().__init__(density, dimension, 0, size, *constants, names=names)
+        addresses = _compiled(start).address, _compiled(sweep).address
+        self.sweeps = Sweeps(size, recorded, *addresses, self.new_workspace)
+
+    def new_workspace(self, state):
+        assert len(state) == self.sweeps.size + 8
+        workspace = self.constants.copy()
+        workspace[1] = state.ctypes.data
+        return workspace
+
+    def explain_failure(self, x):
+        return Diagnostic("E0600", f"no density at a row of {len(x)} columns")
