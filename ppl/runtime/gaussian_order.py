@@ -107,7 +107,7 @@ def eliminate(
             continue
         cost += 1.5 * (degree + 1.0) * (degree + 2.0)
         # The neighbours are now a clique, which costs this much in any order.
-        at_least = cost + 0.5 * degree * (degree + 1.0) * (degree + 2.0)
+        at_least: float = cost + 0.5 * degree * (degree + 1.0) * (degree + 2.0)
         if at_least > limit:
             return at_least
         for i in range(kept):

@@ -17,9 +17,12 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _unrolled(function: _Function) -> _Function:
-    """A kernel that is copied into each caller, so that a constant depth unrolls its loops."""
-    compiled: Any = summing_kernel(function)
-    compiled.targetoptions["forceinline"] = True
+    """A kernel that is copied into each caller, so that a constant depth unrolls its loops.
+
+    Its sums keep their order, because they are too short to gain from vectors.
+    """
+    compiled: Any = kernel(function)
+    compiled.targetoptions.update(forceinline=True, fastmath={"contract"})
     return cast(_Function, compiled)
 
 
@@ -50,9 +53,10 @@ def invert_serial(
         square = inverses[first + i]
         for a in range(depth):
             product = -0.0
+            pair = a * (a + 1) // 2
             for b in range(depth):
-                high = max(a, b)
-                product -= second[pairs[high * (high + 1) // 2 + a + b - high]] * factor[at + b]
+                product -= second[pairs[pair]] * factor[at + b]
+                pair += 1 if b < a else b + 1
             square -= product * factor[at + a]
             second[at + a] = product
         second[at - 1] = square
