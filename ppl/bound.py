@@ -42,16 +42,17 @@ class BoundModel:
     ) -> None:
         started = time.perf_counter()
         dataset = binding.load(model.schema, data, scalars)
+        reading_seconds = time.perf_counter() - started
         self.warnings, self.paths = dataset.warnings, (*paths, *dataset.paths)
         self._problem = Problem(model, dataset, cache=cache)
         self._notes = [] if model.unsupported else validate(self._problem)
-        self._checking_seconds = seconds + self._problem.compile_seconds
         self._binding_seconds = seconds + time.perf_counter() - started
+        self._checking_seconds = self._binding_seconds - reading_seconds
 
     @deep_recursion()
     def plan(self, method: str | None = None) -> tuple[PlanStep, ...]:
         """Which method each unknown would get, and why."""
-        return planner.plan(self._problem.model, method).steps
+        return planner.plan(self._problem.for_one_run(), method).steps
 
     @deep_recursion()
     def fit(
@@ -72,9 +73,9 @@ class BoundModel:
         After Ctrl-C it returns what was drawn, in a fit that is not `ok`.
         """
         started, problem = time.perf_counter(), self._problem.for_one_run()
-        plan = planner.plan(problem.model, method)
+        plan = planner.plan(problem, method)
         settings = Settings(
-            method=plan.method,
+            method=plan.kernel,
             chains=chains,
             draws=draws,
             warmup=warmup,
@@ -84,19 +85,20 @@ class BoundModel:
             target_accept=target_accept,
         )
         posterior = infer(problem, plan, settings, self._notes, progress or Silent())
+        elapsed, running = time.perf_counter() - started, posterior.seconds["running"]
         seconds = {
-            "compile": self._checking_seconds + problem.compile_seconds,
-            **posterior.seconds,
-            "total": self._binding_seconds + time.perf_counter() - started,
+            "compile": self._checking_seconds + elapsed - running,
+            "inference": posterior.seconds["inference"],
+            "total": self._binding_seconds + elapsed,
         }
         return Fit(replace(posterior, seconds=seconds), settings.threads)
 
     @functools.cached_property
     @deep_recursion()
     def _plain_density(self) -> Density:
-        return Density(
-            self._problem, planner.plan(self._problem.model, "nuts").sampled, recentring=False
-        )
+        problem = self._problem.for_one_run()
+        plan = planner.plan(problem, "nuts")
+        return Density(problem, plan.sampled, recentring=False, plan=plan)
 
     @property
     def dimension(self) -> int:
@@ -114,7 +116,7 @@ class BoundModel:
     def constrain(self, x: ArrayLike) -> dict[str, NDArray[np.float64]]:
         """The unknowns at these coordinates, behind any leading axes of `x`."""
         density = self._plain_density
-        values = density.monitor.split(density.unknowns(np.asarray(x, np.float64)))
+        values = density.values(np.asarray(x, np.float64))
         return {
             variable.name: value for variable, value in zip(density.sampled, values, strict=True)
         }
@@ -122,8 +124,9 @@ class BoundModel:
     @deep_recursion()
     def emit(self, form: Literal["ir", "llvm"]) -> str:
         """The log density and its gradient, as the sampler would run them."""
-        sampled = planner.plan(self._problem.model, None).sampled
-        kernel = Density(self._problem, sampled, recentring=True).kernel
+        problem = self._problem.for_one_run()
+        plan = planner.plan(problem, None)
+        kernel = Density(problem, plan.sampled, recentring=True, plan=plan).kernel
         return kernel.text if form == "llvm" else show(kernel.program)
 
 

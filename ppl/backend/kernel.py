@@ -6,7 +6,7 @@ import math
 import time
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -85,18 +85,34 @@ def _load(text: str, libraries: tuple[str, ...], effort: int, refresh: bool) -> 
 _load_once = functools.lru_cache(_CODE_KEPT_IN_MEMORY)(_load)
 
 
-class Kernel:
-    """A `hot` kernel runs many times, and is worth vector code and the code generator's effort."""
+class Effort(NamedTuple):
+    """Which of a kernel's two functions are worth vector code and the code generator's time."""
 
+    setup: bool
+    run: bool
+
+
+class Kernel:
     def __init__(
-        self, program: ir.Program, inputs: Inputs, *, hot: bool, cache: bool = True
+        self,
+        program: ir.Program,
+        inputs: Inputs,
+        effort: Effort,
+        *,
+        cache: bool = True,
+        start: ir.Program | None = None,
     ) -> None:
-        lowered = lower(program, machine.lanes() if hot else 1)
+        lowered = lower(
+            program, *(machine.lanes() if is_worth else 1 for is_worth in effort), start=start
+        )
         self.program, self.text = program, lowered.text
         self._lowered, self._inputs = lowered, inputs
         load = _load_once if cache else _load
-        self._code = load(lowered.text, tuple(lowered.libraries), 2 if hot else 0, not cache)
+        self._code = load(
+            lowered.text, tuple(lowered.libraries), 2 if any(effort) else 0, not cache
+        )
         self.address = self._code.address("run")
+        self.start_address = self._code.address("start") if start else 0
         self._run = _RUN(self.address)
         self._run_each = _RUN_EACH(self._code.address("run_each"))
         self._frame = _owning_buffers(lowered.frame).view(np.int64)

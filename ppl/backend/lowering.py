@@ -21,15 +21,18 @@ class Lowered(NamedTuple):
     libraries: list[str]
 
 
-def lower(program: ir.Program, lanes: int) -> Lowered:
+def lower(
+    program: ir.Program, setup_lanes: int, lanes: int, start: ir.Program | None = None
+) -> Lowered:
+    """`start` becomes a further function like `run`, which takes the same workspace."""
     module, frame, workspace = Module(), Slots(), Slots()
-    outputs = [_as_reals(output) for output in program.outputs]
-    starts, ends = _offsets(program.arguments), _offsets(outputs)
-    _run(Emitter(module, frame, workspace, lanes), program, outputs, starts, ends)
-    for packed in (*program.arguments, *outputs):
+    _run(Emitter(module, frame, workspace, lanes), "run", program)
+    if start:
+        _run(Emitter(module, frame, workspace, 1), "start", start)
+    for packed in (*program.arguments, *program.outputs):
         for size in packed.shape:
             frame.of(size)
-    _setup(Emitter(module, frame, None, 1), frame)
+    _setup(Emitter(module, frame, None, setup_lanes), frame)
     _run_each(Code(module))
     return Lowered(module.text(), frame, workspace, sorted(module.libraries))
 
@@ -51,9 +54,9 @@ def _copy(code: Code, target: str, source: str, count: str) -> None:
     code.do(f"call void @llvm.memcpy.p0.p0.i64(ptr {target}, ptr {source}, i64 {size}, i1 false)")
 
 
-def _run(
-    emitter: Emitter, program: ir.Program, outputs: list[Node], starts: list[Node], ends: list[Node]
-) -> None:
+def _run(emitter: Emitter, name: str, program: ir.Program) -> None:
+    outputs = [_as_reals(output) for output in program.outputs]
+    starts, ends = _offsets(program.arguments), _offsets(outputs)
     code, packed = emitter.code, "%in"
     if any(argument.shape for argument in program.arguments):
         # Vector loads run past an array's end, which the caller's memory may not allow.
@@ -74,7 +77,7 @@ def _run(
             _copy(code, place, emitter.value(output), emitter.value(ir.element_count(output.shape)))
         else:
             code.store(DOUBLE, emitter.value(output), place)
-    emitter.finish("run", emitter.value(program.result), ", ptr %in, ptr %out")
+    emitter.finish(name, emitter.value(program.result), ", ptr %in, ptr %out")
 
 
 def _setup(emitter: Emitter, frame: Slots) -> None:

@@ -28,6 +28,7 @@ from ppl.ir import Node
 from ppl.ir.model import Axis
 
 _ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "^": "pow"}
+ON_NUMBERS = frozenset({*_ARITHMETIC, "//", "%", ".."})
 _EPOCH = datetime.date(1970, 1, 1)
 
 
@@ -73,7 +74,9 @@ def _on_numbers(cx: Context, operator: str, left: Value, right: Value) -> Value:
         return Scalar(ir.convert(quotient, ir.INT) if operator == "//" else rest)
     if operator in (">", ">="):
         a, b = b, a
-    return Scalar(ir.le(a, b) if operator.endswith("=") else ir.lt(a, b))
+    test = ir.le(a, b) if operator.endswith("=") else ir.lt(a, b)
+    is_own = cx.span.source not in cx.library_sources
+    return Scalar(ir.apply("threshold", test) if is_own and test.varies and not whole else test)
 
 
 def _as_date(value: Value, other: Value) -> Value:

@@ -1,4 +1,4 @@
-"""A model's log density on native code, as the Markov chain methods use it."""
+"""A plan on native code, as the Markov chain methods use it."""
 
 import functools
 import itertools
@@ -8,28 +8,63 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl import ir
+from ppl.analysis.terms import Term
 from ppl.backend.kernel import Kernel, unpack
 from ppl.diagnostics import Diagnostic, show_number
-from ppl.inference.failures import Point, Test, failures, requirement_test
+from ppl.inference import symmetry
+from ppl.inference.failures import Point, Test, failures, loops_over, requirement_test
+from ppl.inference.plan import Plan
 from ppl.inference.problem import Problem
 from ppl.inference.recentring import fitted_guess
-from ppl.inference.target import Floats, Target
+from ppl.inference.state import State
+from ppl.inference.target import Floats, Sweeps, Target
 from ppl.ir import Node
-from ppl.ir.model import Variable
+from ppl.ir.model import Axis, Requirement, Variable
+from ppl.ir.schema import Dimension
 from ppl.recursion import deep_recursion
-from ppl.transform.unconstrain import NEXT, Term, Unconstrained, guess_keys
+from ppl.results.posterior import Finding
+from ppl.transform.joint import Joint
+from ppl.transform.unconstrain import NEXT, Unconstrained, guess_keys
 
 _NO_START = "no starting point works: "
+# Vector code does about this many of the IR's scalar instructions in a nanosecond.
+_INSTRUCTIONS_PER_NANOSECOND = 10
 
 
 class Density(Target):
-    """Implements `Target`. With `recentring`, its coordinates change during warm-up."""
+    """With `recentring`, its coordinates change during warm-up. Without a `plan`, the `sampled`
+    variables are taken as the model has them, with nothing summed or integrated out."""
 
-    def __init__(self, problem: Problem, sampled: Sequence[Variable], *, recentring: bool) -> None:
-        self.problem, self.sampled = problem, sampled
-        self.space = Unconstrained(problem.model, set(sampled), recentring=recentring)
-        self.kernel = problem.density_kernel(self.space.log_density())
+    def __init__(
+        self,
+        problem: Problem,
+        sampled: Sequence[Variable],
+        *,
+        recentring: bool,
+        plan: Plan | None = None,
+    ) -> None:
+        if plan is None:
+            plan = Plan(Joint(problem.model), sampled=list(sampled))
+            for variable in sampled:
+                plan.joint.add_prior(variable)
+        self.problem, self.plan, self.sampled = problem, plan, sampled
+        swept = [update.variable for update in plan.updates]
+        self.variables = [*sampled, *swept]
+        self.space = Unconstrained(plan.joint, sampled, swept, recentring=recentring)
+        self._state = State(plan, self.space)
+        self._stored = self._state.reading(self._state.stored)
+        # What a row of draws holds.
+        self.arguments = (*self.space.arguments, *[self._state.stored] * bool(swept))
+        density = self.space.log_density()
+        if swept:
+            density = density.with_roots(
+                list(map(self._state.reading(self._state.live), density.roots))
+            )
+        self.kernel = problem.density_kernel(density, repeated=bool(self.variables))
         self.dimension, self.address = self.kernel.input_size, self.kernel.address
+        self.gradient_cost = (
+            problem.sizes.work(self.kernel.program.roots)[1] / _INSTRUCTIONS_PER_NANOSECOND
+        )
         blocks = list(zip(self.space.blocks, self.kernel.argument_shapes, strict=True))
         self._tuned = [k for k, (block, _) in enumerate(blocks) if block.centring]
         self.tunable = bool(self._tuned)
@@ -41,12 +76,30 @@ class Density(Target):
             if block.centring
         }
         self._kernels = [self.kernel]
+        self.sweeps = self._compile_sweeps() if swept else None
         self._configure()
-        self.monitored = [self.space.resolve(_whole(variable)) for variable in sampled]
+        self.monitored = [self.resolve(_whole(variable)) for variable in self.variables]
+        self.label_finding: Finding | None = None
+        self._unlabelled: list[Dimension] | None = None
 
-    def compile(self, program: ir.Program) -> Kernel:
+    def resolve(self, node: Node) -> Node:
+        """An expression of the model as a function of a row of draws, and of random keys."""
+        return (
+            self._stored(self.space.resolve(node))
+            if self.plan.updates
+            else self.space.resolve(node)
+        )
+
+    def _compile_sweeps(self) -> Sweeps:
+        state, problem = self._state, self.problem
+        kernel = problem.sweep_kernel(state.sweep(), state.start())
+        self._kernels.append(kernel)
+        size, recorded = problem.whole_numbers([state.size, state.recorded])
+        return Sweeps(size, recorded, kernel.start_address, kernel.address, kernel.new_workspace)
+
+    def compile(self, program: ir.Program, calls: float = 1) -> Kernel:
         """A kernel that follows this density's coordinates as they change."""
-        self._kernels.append(self.problem.kernel(program))
+        self._kernels.append(self.problem.kernel(program, calls))
         self._configure()
         return self._kernels[-1]
 
@@ -56,30 +109,86 @@ class Density(Target):
 
     @functools.cached_property
     def monitor(self) -> Kernel:
-        return self.compile(ir.Program(self.space.arguments, tuple(self.monitored)))
+        return self.compile(ir.Program(self.arguments, tuple(self.monitored)), calls=8000)
 
     @functools.cached_property
     def _tuner(self) -> Kernel:
-        return self.compile(self.space.recentring())
+        return self.compile(self.space.recentring(), calls=1000)
 
     def _configure(self) -> None:
         for kernel in self._kernels:
             kernel.configure(self._settings)
 
-    def new_workspace(self) -> Floats:
-        return self.kernel.new_workspace()
+    def new_workspace(self, state: Floats | None = None) -> Floats:
+        return self.kernel.new_workspace(state)
+
+    def values(self, rows: Floats) -> list[Floats]:
+        """Each of `variables`, behind the leading axes of the rows."""
+        return self.monitor.split(self.monitor.run_each(rows))
 
     def unknowns(self, positions: Floats) -> Floats:
-        return self.monitor.run_each(positions)
+        if not self._unlabelled:
+            return self.monitor.run_each(positions)
+        return np.concatenate(
+            self._invariants(positions.reshape(-1, positions.shape[-1])), axis=-1
+        ).reshape((*positions.shape[:-1], -1))
+
+    def _invariants(self, rows: Floats) -> list[Floats]:
+        pairs = zip(self.variables, self.values(rows), strict=True)
+        return [
+            symmetry.invariants(self.problem, v, draws, self._unlabelled or [])
+            for v, draws in pairs
+        ]
+
+    @property
+    def unknown_names(self) -> Sequence[str]:
+        return self._invariant_names if self._unlabelled else self._element_names
 
     @functools.cached_property
-    def unknown_names(self) -> Sequence[str]:
-        names = []
-        for variable, shape in zip(self.sampled, self.monitor.output_shapes, strict=True):
-            labels = [map(str, axis.labels) for axis in self.problem.axes(variable.axes, shape)]
-            suffixes = (f"[{','.join(at)}]" if at else "" for at in itertools.product(*labels))
-            names += [variable.name + suffix for suffix in suffixes]
-        return names
+    def _element_names(self) -> list[str]:
+        return [
+            name
+            for pair in zip(self.variables, self.monitor.output_shapes, strict=True)
+            for name in self._names(*pair)
+        ]
+
+    def _names(self, variable: Variable, shape: Sequence[int]) -> list[str]:
+        labels = [map(str, axis.labels) for axis in self.problem.axes(variable.axes, shape)]
+        return [
+            variable.name + (f"[{','.join(at)}]" if at else "") for at in itertools.product(*labels)
+        ]
+
+    @deep_recursion()
+    def ignore_labels(self, positions: Floats) -> Finding | None:
+        if self._unlabelled is not None:
+            return None
+        problem, row = self.problem, positions[0, -1]
+        dimensions = symmetry.candidates(problem, self.variables)
+        point = dict(zip(self.variables, self.values(row), strict=True))
+        self._unlabelled = found = dimensions and symmetry.interchangeable(
+            problem, self.plan.joint, point, dimensions
+        )
+        if not found:
+            return None
+        self._invariant_names = []
+        for variable, shape, values in zip(
+            self.variables, self.monitor.output_shapes, self._invariants(row[None]), strict=True
+        ):
+            if symmetry.is_affected(variable, found):
+                self._invariant_names += [
+                    f"{variable.name}[sorted {k}]" for k in range(values.size)
+                ]
+            else:
+                self._invariant_names += self._names(variable, shape)
+        names = [f"`{v.name}`" for v in problem.model.unknowns if symmetry.is_affected(v, found)]
+        message = (
+            f"The model cannot tell the values of {' or '.join(d.name for d in found)} apart, so their labels "
+            f"can switch, and the summaries of {', '.join(names)} mix them up. Convergence is judged on what does "
+            "not depend on the labels."
+        )
+        advice = "To pin the labels down, use `Ordered`, or give each its own prior; or read one chain's draws."
+        self.label_finding = Finding(message, advice)
+        return self.label_finding
 
     @np.errstate(all="ignore")
     def retune(self, positions: Floats, gradients: Floats, current: Floats) -> Floats:
@@ -104,18 +213,28 @@ class Density(Target):
     @deep_recursion()
     def explain_failure(self, x: Floats) -> Diagnostic:
         problem, space = self.problem, self.space
-        point = Point(space.resolve, space.arguments, x[None], self.compile)
-        broken = [requirement_test(problem, r, _NO_START) for r in space.requirements]
-        for tests in (broken, [_finite_test(term) for term in space.terms]):
+        point, prefix = (
+            Point(self.resolve, self.arguments, x[None], self.compile),
+            _NO_START * bool(self.variables),
+        )
+        walls = [t.origin for t in space.terms if t.intact and isinstance(t.origin, Requirement)]
+        in_order = sorted(space.terms, key=lambda term: (not term.intact, term.span.start))
+        for tests in (
+            [requirement_test(problem, r, prefix) for r in walls],
+            [_finite_test(t, prefix) for t in in_order],
+        ):
             if found := failures(problem, tests, point):
                 return found[0]
-        gradients = self.kernel.split(self.kernel.run(x)[1])
-        culprits = (
-            b.draw for b, g in zip(space.blocks, gradients, strict=True) if not np.isfinite(g).all()
+        variable = self.variables[0]
+        if not self.plan.updates:
+            pairs = zip(space.blocks, self.kernel.split(self.kernel.run(x)[1]), strict=True)
+            variable = next(
+                (b.draw.variable for b, g in pairs if not np.isfinite(g).all()), variable
+            )
+        message = f"{prefix}the density has no finite slope in `{variable.name}`"
+        return Diagnostic(
+            "E0601", message, variable.span, "look for `sqrt`, `log` or a division at 0"
         )
-        draw = next(culprits, space.blocks[0].draw)
-        message = f"{_NO_START}the density has no finite slope in `{draw.variable.name}`"
-        return Diagnostic("E0601", message, draw.span, "look for `sqrt`, `log` or a division at 0")
 
 
 def _whole(variable: Variable) -> Node:
@@ -130,13 +249,21 @@ def _whole(variable: Variable) -> Node:
     )
 
 
-def _finite_test(term: Term) -> Test:
+def _finite_test(term: Term, prefix: str) -> Test:
     def explain(value: float) -> Diagnostic:
-        outcome = (
-            "has probability zero" if value < 0 else f"has a log density of {show_number(value)}"
-        )
+        if value > 0 and term.origin is None:
+            hint = "give it a proper prior, or more data"
+            return Diagnostic("E0601", "the posterior of this unknown is improper", term.span, hint)
+        outcome = f"has a log density of {show_number(value)}"
+        if value < 0:
+            outcome = (
+                "has probability zero" if term.origin else "has no value that the evidence allows"
+            )
         hint = "look for the log or the root of a negative number, or for 0 / 0"
         hint = hint if math.isnan(value) else "check that the model can give this value at all"
-        return Diagnostic("E0601", f"{_NO_START}this {outcome}", term.statement.span, hint)
+        return Diagnostic("E0601", f"{prefix}this {outcome}", term.span, hint)
 
-    return Test(term.statement.loops, ir.not_(ir.is_finite(term.value)), [term.value], explain)
+    loops = loops_over([Axis(ir.size_of(index)) for index in term.indices], term.indices)
+    if term.origin:
+        loops[: len(term.origin.loops)] = term.origin.loops[: len(loops)]
+    return Test(loops, ir.not_(ir.is_finite(term.value)), [term.value], explain)

@@ -12,7 +12,7 @@ from ppl.diagnostics import Diagnostic, show_number
 from ppl.inference.problem import Problem
 from ppl.ir import Node
 from ppl.ir.model import Axis, Loop, Requirement, cell_source, data_cell, source_key
-from ppl.transform.unconstrain import holds
+from ppl.transform.joint import holds
 
 
 class Test(NamedTuple):

@@ -1,7 +1,8 @@
 """From draws of the coordinates to the values that the user sees, and to `check` statements."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -26,7 +27,8 @@ from ppl.ir.model import (
     expressions,
 )
 from ppl.results.posterior import CheckResult, Variable
-from ppl.transform.unconstrain import Unconstrained
+from ppl.transform.resolve import Resolver
+from ppl.transform.unconstrain import drawn_forward
 
 MAX_DRAW_BYTES = 8 * 2**30
 _KINDS: dict[ir.Type, Literal["real", "int", "bool"]] = {
@@ -37,60 +39,85 @@ _KINDS: dict[ir.Type, Literal["real", "int", "bool"]] = {
 _PRIOR_DRAWS = 4000
 
 
+def seed_key(seed: int) -> float:
+    return float(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> 12)
+
+
 class Reporter:
-    """Computes values at each draw. Unknowns that the density leaves out are drawn forward."""
+    """Computes values at each row of draws. Unknowns that the rows leave out are drawn there,
+    at random keys made from the seed and the draw's number."""
 
     def __init__(
-        self, problem: Problem, density: Density | None, positions: Floats, seed: int
+        self,
+        problem: Problem,
+        density: Density | None,
+        rows: Floats,
+        seed: int,
+        numbers: Floats | None = None,
     ) -> None:
-        self._problem, self._density, self._positions = problem, density, positions
-        space = density.space if density else Unconstrained(problem.model, (), recentring=False)
-        chains, draws, _ = positions.shape
-        keys = np.empty((chains, draws, 2))
-        keys[..., 0] = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> 12
-        keys[..., 1] = np.arange(chains)[:, None] * 2.0**32 + np.arange(draws)
-        self._keys, self._resolve = keys, space.resolve
-        self._arguments = (*space.arguments, SEED, DRAW_NUMBER)
+        self._problem, self._density, self._rows = problem, density, rows
+        chains, draws, _ = rows.shape
+        self._keys = np.empty((chains, draws, 2))
+        self._keys[..., 0] = seed_key(seed)
+        self._keys[..., 1] = (
+            np.arange(chains)[:, None] * 2.0**32 + np.arange(draws) if numbers is None else numbers
+        )
+        self._resolve: Callable[[Node], Node] = (
+            density.resolve if density else Resolver(drawn_forward)
+        )
+        self._arguments = (*(density.arguments if density else ()), SEED, DRAW_NUMBER)
         self._compile = density.compile if density else problem.kernel
+        self._known: dict[Node, Floats] = {}
+        self._reports = [
+            r for r in reported(problem) if all(map(problem.dependence.is_fixed, r.indices))
+        ]
 
-    def _rows(self) -> Floats:
-        return np.concatenate([self._positions, self._keys], axis=-1)
+    @functools.cached_property
+    def _inputs(self) -> Floats:
+        return np.concatenate([self._rows, self._keys], axis=-1)
 
     def refuse_stray_indices(self) -> None:
         if tests := list(fault_tests(self._problem, {}, of_draws=True)):
-            rows = self._rows().reshape(-1, self._positions.shape[-1] + 2)
-            if errors := failures(
-                self._problem, tests, Point(self._resolve, self._arguments, rows, self._compile)
-            ):
+            rows = self._inputs.reshape(-1, self._inputs.shape[-1])
+            point = Point(
+                self._resolve,
+                self._arguments,
+                rows,
+                functools.partial(self._compile, calls=len(rows)),
+            )
+            if errors := failures(self._problem, tests, point):
                 raise PplError(errors[0])
+
+    def draw_continuous(self) -> None:
+        """Draws back the continuous unknowns that were left out, which counts as inference."""
+        sampled = self._density.variables if self._density else ()
+        reads = [r for r in self._reports if r.element.op == "read" and r.element.type is ir.REAL]
+        self.draws([r for r in reads if r.element.attr.draws and r.element.attr not in sampled])
 
     def draws(self, reports: Sequence[Report]) -> list[Floats]:
         """(chain, draw, *axes) for each report."""
         wanted = [self._resolve(ir.tabulate(r.indices, r.element)) for r in reports]
-        known: dict[Node, Floats] = {}
-        if (density := self._density) and set(wanted) & set(density.monitored):
-            values = density.monitor.split(density.unknowns(self._positions))
-            known = dict(zip(density.monitored, values, strict=True))
+        known, density, count = self._known, self._density, self._keys.size // 2
+        if density and set(wanted).intersection(density.monitored) - known.keys():
+            known |= zip(density.monitored, density.values(self._rows), strict=True)
         if rest := [node for node in dict.fromkeys(wanted) if node not in known]:
-            kernel = self._compile(ir.Program(self._arguments, tuple(rest)))
+            kernel = self._compile(ir.Program(self._arguments, tuple(rest)), count)
             _refuse_excess(
-                reports,
-                wanted,
-                dict(zip(rest, kernel.output_shapes, strict=True)),
-                self._keys.size // 2,
+                reports, wanted, dict(zip(rest, kernel.output_shapes, strict=True)), count
             )
-            known |= dict(zip(rest, kernel.split(kernel.run_each(self._rows())), strict=True))
+            with self._problem.timing():
+                known |= zip(rest, kernel.split(kernel.run_each(self._inputs)), strict=True)
         return [known[node] for node in wanted]
 
-    def variables(self) -> tuple[Variable, ...]:
-        problem = self._problem
-        reports = [r for r in reported(problem) if all(map(problem.dependence.is_fixed, r.indices))]
-        masks = problem.evaluate([ir.tabulate(r.indices, r.present) for r in reports if r.present])
-        presence = iter(masks)
-        return tuple(
-            _variable(problem, report, draws, next(presence) if report.present else None)
-            for report, draws in zip(reports, self.draws(reports), strict=True)
+    def variables(self) -> list[tuple[Report, Variable]]:
+        problem, reports = self._problem, self._reports
+        masks = iter(
+            problem.evaluate([ir.tabulate(r.indices, r.present) for r in reports if r.present])
         )
+        return [
+            (report, _variable(problem, report, draws, next(masks) if report.present else None))
+            for report, draws in zip(reports, self.draws(reports), strict=True)
+        ]
 
 
 def _refuse_excess(

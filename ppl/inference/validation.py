@@ -28,8 +28,8 @@ from ppl.ir.model import (
 )
 from ppl.ir.schema import Dimension, missing_key
 from ppl.results.posterior import Finding
+from ppl.transform.joint import holds, is_moving
 from ppl.transform.missing import is_missing, with_missing
-from ppl.transform.unconstrain import holds, is_moving
 
 _Empty = dict[str, Callable[..., Node]]
 

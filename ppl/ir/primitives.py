@@ -76,6 +76,8 @@ PRIMITIVES = {
     "le": Primitive("compare", operator.le),
     "eq": Primitive("compare", operator.eq),
     "ne": Primitive("compare", operator.ne),
+    # marks the model's own comparison of unknown reals, across which the density may jump
+    "threshold": Primitive("logic", bool, 0),
     "not": Primitive("logic", operator.not_),
     "and": Primitive("logic", operator.and_),
     "or": Primitive("logic", operator.or_),

@@ -12,7 +12,7 @@ from ppl.ir.program import Program
 def show(program: Program) -> str:
     printer = _Printer()
     printer.values(program.roots)
-    printer.lines.append(f"return {printer.names_of(program.roots)}")
+    printer.lines.append(f"return {printer.names_of([program.result, *program.outputs])}")
     return "\n".join([f"program({printer.names_of(program.arguments)}):", *printer.lines])
 
 

@@ -15,7 +15,8 @@ class Program(NamedTuple):
 
     @property
     def roots(self) -> list[Node]:
-        return [self.result, *self.outputs]
+        return [self.result, *self.outputs, *self.arguments]
 
     def with_roots(self, roots: list[Node]) -> "Program":
-        return Program(self.arguments, tuple(roots[1:]), roots[0])
+        end = 1 + len(self.outputs)
+        return Program(tuple(roots[end:]), tuple(roots[1:end]), roots[0])

@@ -1,10 +1,11 @@
 """The order of the passes, for a log density and for values that are only reported."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ppl import ir
+from ppl.analysis.sizes import Sizes
 from ppl.diagnostics import CompilerBug
 from ppl.ir.verifier import verify
 from ppl.transform import simplify, sums
@@ -15,7 +16,7 @@ from ppl.transform.tabulate import tabulate
 Pass = tuple[str, Callable[[ir.Program], ir.Program]]
 
 
-def with_gradient(density: ir.Program, sizes: Mapping[str, int]) -> ir.Program:
+def with_gradient(density: ir.Program, sizes: Sizes) -> ir.Program:
     """Takes a log density whose one output says whether it is allowed to be above zero."""
     passes: list[Pass] = [
         ("stabilise", stabilise),
@@ -33,10 +34,19 @@ def with_gradient(density: ir.Program, sizes: Mapping[str, int]) -> ir.Program:
     return _run(density, passes)
 
 
-def precisely(program: ir.Program, sizes: Mapping[str, int]) -> ir.Program:
+def precisely(program: ir.Program, sizes: Sizes) -> ir.Program:
+    return _without_gradient(program, sizes, precise=True)
+
+
+def plainly(program: ir.Program, sizes: Sizes) -> ir.Program:
+    """For a sampler's own steps, which need only the accuracy of its density."""
+    return _without_gradient(program, sizes, precise=False)
+
+
+def _without_gradient(program: ir.Program, sizes: Sizes, *, precise: bool) -> ir.Program:
     passes: list[Pass] = [
         ("stabilise", stabilise),
-        ("choose forms", partial(simplify.choose_forms, precise=True)),
+        ("choose forms", partial(simplify.choose_forms, precise=precise)),
         ("unroll", simplify.unroll),
         ("tabulate", partial(tabulate, sizes=sizes)),
         ("expand", simplify.expand),

@@ -15,14 +15,16 @@ Reader = Callable[[Sequence[Node]], Node]
 
 class Resolver:
     """`assignments_for` says how a draw gets its value: from coordinates, say, or at random.
-    Without it, reads of unknowns are left as they are. `formulas` give whole variables."""
+    `formulas` give whole variables instead. Reads of the variables that are `kept` stay."""
 
     def __init__(
         self,
-        assignments_for: Callable[[Draw], Sequence[Assignment]] | None,
+        assignments_for: Callable[[Draw], Sequence[Assignment]],
         formulas: Mapping[Variable, Reader] | None = None,
+        kept: Callable[[Variable], bool] = lambda variable: False,
     ) -> None:
         self._assignments_for, self._formulas = assignments_for, formulas or {}
+        self._is_kept = kept
         self._assignments: dict[Variable, list[Assignment]] = {}
         self._readers: dict[Variable, Reader] = {}
         self._sizes: dict[Node, Node | None] = {}
@@ -51,16 +53,9 @@ class Resolver:
             self._assignments[variable] = [
                 assignment
                 for d in variable.definitions
-                for assignment in ([d] if isinstance(d, Assignment) else self._of_draw(d))
+                for assignment in ([d] if isinstance(d, Assignment) else self._assignments_for(d))
             ]
         return self._assignments[variable]
-
-    def _of_draw(self, draw: Draw) -> Sequence[Assignment]:
-        assert self._assignments_for
-        return self._assignments_for(draw)
-
-    def _is_kept(self, variable: Variable) -> bool:
-        return not self._assignments_for and variable not in self._formulas and bool(variable.draws)
 
     def _unresolved_inputs(self, variable: Variable) -> list[Variable]:
         if variable in self._readers:

@@ -22,6 +22,8 @@ def choose_forms(program: ir.Program, *, precise: bool) -> ir.Program:
     def rule(node: Node) -> Node | None:
         if node.op == "refined":
             return node.args[precise]
+        if node.op == "threshold":
+            return node.args[0]
         return ir.clamp(*node.args) if node.op == "checked" else None
 
     return _everywhere(program, rule)

@@ -4,7 +4,7 @@ Only the sums that make up the density itself are split into their terms. There 
 is what matters; a sum of differences inside a formula could lose all its digits.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ppl import ir
 from ppl.analysis.bounds import Bounds
@@ -58,6 +58,15 @@ def _sums(index: Node, body: Node) -> Iterator[Node]:
     for (outside, _), terms in grouped.items():
         # An empty or fully masked sum is zero even if its factor is not a number.
         yield ir.times(ir.reduce("add", index, ir.total(terms)), outside)
+
+
+def factors(node: Node, indices: Sequence[Node]) -> tuple[Node, Node]:
+    """The part of a product that depends on none of the indices, and the rest."""
+    rest = _ONE
+    for index in reversed(indices):
+        node, inside = _factors(node, index)
+        rest = ir.mul(inside, rest)
+    return node, rest
 
 
 def _factors(node: Node, index: Node) -> tuple[Node, Node]:

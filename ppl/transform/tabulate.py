@@ -6,30 +6,25 @@ A value becomes a table, computed before the loop that reads it, when
 - it is an inner loop, or costly work inside a recurrence, so that vector lanes can be used.
 """
 
-import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 from ppl import ir
+from ppl.analysis.sizes import Sizes, own_cost
 from ppl.ir import Node
-from ppl.ir.primitives import LIBRARY_CALL_COST, PRIMITIVES
 
 # Below this length a loop wastes its vector lanes, and had better be an outer one.
 _SHORT = 16
-_RAGGED_GUESS, _UNKNOWN_GUESS = 4, 1000
 _MAX_DATA_TABLE = 200_000_000
 _COSTLY = 1000
-_FREE_OPS = ("within", "frozen", "index")
 
 
-def tabulate(program: ir.Program, sizes: Mapping[str, int]) -> ir.Program:
-    """`sizes` are the values of the data's int scalars. They affect the speed only."""
+def tabulate(program: ir.Program, sizes: Sizes) -> ir.Program:
     tabulator = _Tabulator(sizes)
     return program.with_roots([tabulator.visit(root, (), root.varies) for root in program.roots])
 
 
 class _Tabulator:
-    def __init__(self, sizes: Mapping[str, int]) -> None:
+    def __init__(self, sizes: Sizes) -> None:
         self._sizes = sizes
         self._results: dict[tuple[Node, tuple[Node, ...], bool], Node] = {}
         self._atoms: dict[Node, tuple[Node, ...]] = {}
@@ -78,8 +73,10 @@ class _Tabulator:
         return outer, body
 
     def _should_swap(self, outer: Node, inner: Node) -> bool:
-        length = self._length([inner])
-        return ir.is_rectangular([outer, inner]) and length < min(_SHORT, self._length([outer]))
+        length = self._sizes.iterations([inner])
+        return ir.is_rectangular([outer, inner]) and length < min(
+            _SHORT, self._sizes.iterations([outer])
+        )
 
     def _table(self, node: Node, loops: tuple[Node, ...], hot: bool, whole: bool) -> Node | None:
         if node.type is ir.UPDATE or any(variable.op == "state" for variable in node.free):
@@ -95,10 +92,10 @@ class _Tabulator:
         if hot and not node.varies:
             if not any(n.op in ("get", "special", "reduce") for n in ir.postorder([node])):
                 return None
-            if rectangular and (len(used) == 1 or self._length(used) < _MAX_DATA_TABLE):
+            if rectangular and (len(used) == 1 or self._sizes.iterations(used) < _MAX_DATA_TABLE):
                 return self._build(node, used)
             return self._build(node, None) if by_atoms and len(atoms) == 1 else None
-        if by_atoms and 1.5 * self._length(atoms) < self._length(loops):
+        if by_atoms and 1.5 * self._sizes.iterations(atoms) < self._sizes.iterations(loops):
             return self._build(node, None)
         in_recurrence = node.op != "get" and loops[-1] in self._ordered and cost >= 20
         if hot and rectangular and ((node.op == "reduce" and not whole) or in_recurrence):
@@ -123,8 +120,8 @@ class _Tabulator:
         atoms = (
             [opening[index] for index in indices] if indices else list(self._inner_atoms(opened))
         )
-        if indices is None and self._length(atoms[-1:]) < _SHORT:
-            atoms.sort(key=lambda atom: self._length([atom]))
+        if indices is None and self._sizes.iterations(atoms[-1:]) < _SHORT:
+            atoms.sort(key=lambda atom: self._sizes.iterations([atom]))
         positions = [ir.fresh_index(atom.args[-1]) for atom in atoms]
         element = ir.replace(opened, dict(zip(atoms, positions, strict=True)))
         outer, self._ordered = self._ordered, []
@@ -146,31 +143,10 @@ class _Tabulator:
     def _is_strided(self, node: Node, loops: tuple[Node, ...]) -> bool:
         return node.op == "get" and len(node.args) > 2 and loops[-1] not in node.args[-1].free
 
-    def _length(self, ranged: Sequence[Node]) -> float:
-        return math.prod(self._estimate(node.args[-1]) for node in ranged if node.op != "state")
-
-    def _estimate(self, size: Node) -> float:
-        if size.free:
-            return _RAGGED_GUESS
-        if size.op == "const":
-            return max(float(size.attr), 1.0)
-        if size.op == "input":
-            return max(self._sizes.get(size.attr.key, _UNKNOWN_GUESS), 1)
-        if size.op in PRIMITIVES and (fold := PRIMITIVES[size.op].fold):
-            with suppress(ArithmeticError, TypeError):
-                parts = [a.attr if a.op == "const" else self._estimate(a) for a in size.args]
-                return max(float(fold(*parts)), 1.0)
-        return _UNKNOWN_GUESS
-
     def _cost(self, node: Node) -> int:
         """Roughly, the instructions that one evaluation takes beyond finding its positions."""
         if node not in self._costs:
-            if node.op in PRIMITIVES:
-                own = PRIMITIVES[node.op].cost
-            elif node.op in ("special", "random"):
-                own = LIBRARY_CALL_COST
-            else:
-                own = _COSTLY if node.shape or node.op == "reduce" else node.op not in _FREE_OPS
+            own = _COSTLY if node.shape or node.op == "reduce" else own_cost(node)
             inside = (a for a in ir.operands(node) if a.free and not ir.extent(a))
             self._costs[node] = min(own + sum([self._cost(a) for a in inside]), _COSTLY)
         return self._costs[node]

@@ -1,0 +1,58 @@
+"""Rough sizes and costs. They steer choices that affect the speed, never the answer."""
+
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from ppl import ir
+from ppl.ir import Node
+from ppl.ir.primitives import LIBRARY_CALL_COST, PRIMITIVES
+
+_RAGGED_GUESS, _UNKNOWN_GUESS = 4, 1000
+
+
+class Sizes:
+    """`known` are the values of the data's int scalars."""
+
+    def __init__(self, known: Mapping[str, int]) -> None:
+        self._known = known
+
+    def of(self, size: Node) -> float:
+        if size.free:
+            return _RAGGED_GUESS
+        if size.op == "const":
+            return max(float(size.attr), 1.0)
+        if size.op == "input":
+            return max(self._known.get(size.attr.key, _UNKNOWN_GUESS), 1)
+        if size.op in PRIMITIVES and (fold := PRIMITIVES[size.op].fold):
+            with suppress(ArithmeticError, TypeError):
+                parts = [arg.attr if arg.op == "const" else self.of(arg) for arg in size.args]
+                return max(float(fold(*parts)), 1.0)
+        return _UNKNOWN_GUESS
+
+    def elements(self, shape: Iterable[Node]) -> float:
+        return math.prod(map(self.of, shape))
+
+    def iterations(self, ranged: Iterable[Node]) -> float:
+        """Of a nest of indices, or of other ints whose range is known."""
+        return self.elements(node.args[-1] for node in ranged if node.op != "state")
+
+    def work(self, roots: Iterable[Node]) -> tuple[float, float]:
+        """Scalar instructions that are run once, and those that are run at each call."""
+        totals = [0.0, 0.0]
+        for node in ir.postorder(roots):
+            cost = own_cost(node)
+            if node.op in ("routine", "solver"):
+                cost = int(
+                    self.elements(node.shape) * self.of(node.shape[0]) ** (node.op == "routine")
+                )
+            totals[node.varies] += cost * self.iterations(node.free)
+        return totals[False], totals[True]
+
+
+def own_cost(node: Node) -> int:
+    if node.op in PRIMITIVES:
+        return PRIMITIVES[node.op].cost
+    if node.op in ("special", "random"):
+        return LIBRARY_CALL_COST
+    return int(node.op not in ("within", "frozen", "index", "threshold"))

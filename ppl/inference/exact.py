@@ -1,0 +1,160 @@
+"""Summaries that are known in closed form."""
+
+import functools
+from dataclasses import astuple, replace
+
+import numpy as np
+
+from ppl import ir
+from ppl.diagnostics import show_number
+from ppl.inference.networks import Cases
+from ppl.inference.normals import Moments
+from ppl.inference.plan import Plan
+from ppl.inference.problem import Problem
+from ppl.inference.target import Floats
+from ppl.ir.model import Report, Variable
+from ppl.results import posterior
+from ppl.results.posterior import Exact
+from ppl.solvers import marginals
+
+MAX_CATEGORIES = 1000
+
+
+class ClosedForms:
+    def __init__(self, problem: Problem, plan: Plan) -> None:
+        self._problem, self._plan = problem, plan
+
+    @functools.cached_property
+    def _parameters(self) -> dict[Variable, tuple[Floats, Floats]]:
+        """Of the conjugate variables that depend on no other unknown."""
+        forms = {v: f for v, f in self._plan.closed_forms.items() if not f.integral.variables}
+        wanted = [
+            ir.tabulate(form.at, ir.real(node))
+            for form in forms.values()
+            for node in form.parameters
+        ]
+        values = iter(self._problem.evaluate(wanted))
+        return dict(zip(forms, zip(values, values, strict=True), strict=True))
+
+    def with_summary(self, report: Report, variable: posterior.Variable) -> posterior.Variable:
+        """Adds what is known exactly of a reported value."""
+        shape, plan = variable.draws.shape[2:], self._plan
+        element = report.element.args[0] if report.element.op == "within" else report.element
+        unknown = element.attr if element.op == "read" and element.args == report.indices else None
+        if unknown in plan.finite and variable.kind == "int" and variable.categories is None:
+            low, size = plan.finite[unknown]
+            variable = replace(
+                variable, categories=range(low, low + size) if size <= MAX_CATEGORIES else None
+            )
+        if cases := plan.exact_reports.get(report.name):
+            return _of_cases(variable, cases)
+        summary = self._summary(unknown) if unknown else None
+        return replace(variable, summary=_reshaped(summary, shape)) if summary else variable
+
+    @np.errstate(all="ignore")
+    def _summary(self, variable: Variable) -> Exact | None:
+        if variable in self._plan.moments:
+            found = self._student(self._plan.moments[variable])
+            return found and (
+                marginals.student(*found) if found[0] is not None else marginals.normal(*found[1:])
+            )
+        if variable not in self._parameters:
+            return None
+        (a, b), found_as = self._parameters[variable], self._plan.closed_forms[variable].conjugacy
+        match found_as.family:
+            case "beta":
+                return marginals.beta(a, b)
+            case "gamma":
+                return marginals.gamma_power(a, b, found_as.power)
+            case "dirichlet":
+                return marginals.beta(a, b - a) if a.shape[-1] > 1 else None
+        return _inverse_wishart(a, b)
+
+    def _student(self, moments: Moments) -> tuple[Floats | None, Floats, Floats] | None:
+        """Degrees of freedom (none for a normal), location and scale."""
+        mean, variance, scale = moments
+        if scale is None:
+            return None, mean, np.sqrt(variance)
+        if (
+            scale.variable not in self._parameters
+            or self._plan.closed_forms[scale.variable].conjugacy.family != "gamma"
+        ):
+            return None
+        if self._plan.closed_forms[scale.variable].conjugacy.power != scale.power:
+            return None
+        shape, rate = (
+            values.ravel()[scale.owners.astype(int)] for values in self._parameters[scale.variable]
+        )
+        return 2 * shape, mean, np.sqrt(variance * rate / shape)
+
+    def formula(self, variable: Variable) -> str | None:
+        """The posterior of a variable or, for an array, of its first element."""
+
+        def call(name: str, *parameters: Floats) -> str | None:
+            if not parameters[0].size:
+                return None
+            return (
+                f"{name}({', '.join(show_number(float(f'{p.flat[0]:.6g}')) for p in parameters)})"
+            )
+
+        if variable in self._plan.moments and (
+            found := self._student(self._plan.moments[variable])
+        ):
+            return (
+                call("Normal", *found[1:])
+                if found[0] is None
+                else call("StudentT", found[0], *found[1:])
+            )
+        if variable not in self._parameters:
+            return None
+        (a, b), found_as = self._parameters[variable], self._plan.closed_forms[variable].conjugacy
+        if found_as.family == "gamma":
+            text = call("InverseGamma" if found_as.power == -1 else "Gamma", a, b)
+            return text if abs(found_as.power) == 1 else text and f"{text}^(1 / {found_as.power:g})"
+        if found_as.family == "inverse-wishart":
+            return f"an element of InverseWishart({a.flat[0]:g}, ...)" if a.size else None
+        return call("Beta", a, b - a if found_as.family == "dirichlet" else b)
+
+
+def _reshaped(summary: Exact, shape: tuple[int, ...]) -> Exact:
+    return Exact(*(np.reshape(values, shape) for values in astuple(summary)))
+
+
+def _of_cases(variable: posterior.Variable, cases: Cases) -> posterior.Variable:
+    values, weights = cases
+    shape, possible = variable.draws.shape[2:], values[weights > 0]
+    categories = variable.categories
+    if (
+        variable.kind == "int"
+        and categories is None
+        and possible.size
+        and np.ptp(possible) < MAX_CATEGORIES
+    ):
+        categories = range(int(possible.min()), int(possible.max()) + 1)
+    probabilities = None
+    if count := 2 if variable.kind == "bool" else len(categories or ()):
+        low = categories.start if isinstance(categories, range) else 0
+        cells = (
+            np.clip(values - low, 0, count - 1).astype(np.int64)
+            + count * np.arange(len(values))[:, None]
+        )
+        probabilities = np.bincount(cells.ravel(), weights.ravel(), len(values) * count).reshape(
+            (*shape, count)
+        )
+    summary = _reshaped(marginals.finite(values, weights), shape)
+    return replace(variable, categories=categories, summary=summary, probabilities=probabilities)
+
+
+def _inverse_wishart(nu: Floats, scale: Floats) -> Exact:
+    """Only the diagonal has quantiles in closed form."""
+    size = scale.shape[-1]
+    spare, diagonal = nu - size, np.diagonal(scale, axis1=-2, axis2=-1)
+    spread = (spare + 1) * scale**2 + (spare - 1) * diagonal[..., :, None] * diagonal[..., None, :]
+    mean = np.where(spare > 1, scale / (spare - 1), np.nan)
+    sd = np.where(spare > 3, np.sqrt(spread / (spare * (spare - 1) ** 2 * (spare - 3))), np.nan)
+    own = marginals.gamma_power((spare + 1) / 2, np.abs(scale) / 2, -1.0)
+    return Exact(
+        mean,
+        sd,
+        *(np.where(np.eye(size, dtype=bool), q, np.nan) for q in (own.q5, own.q50, own.q95)),
+    )

@@ -1,0 +1,44 @@
+"""Random choices as pure functions of a key."""
+
+import itertools
+from collections.abc import Sequence
+
+from ppl import ir
+from ppl.ir import Node
+from ppl.ir.model import DRAW_NUMBER, SEED
+
+
+class Keys:
+    """Gives each place that needs chance a stream of its own. The model's statements count their
+    streams up from 0, so these count down."""
+
+    def __init__(self) -> None:
+        self._streams = itertools.count(-2, -1)
+
+    def stream(self) -> Node:
+        return key_at(SEED, [DRAW_NUMBER, ir.const(next(self._streams))])
+
+
+def key_at(key: Node, positions: Sequence[Node | int]) -> Node:
+    return ir.combine("mix", [key, *map(ir.as_node, positions)], 0)
+
+
+def uniform(key: Node) -> Node:
+    """Strictly between 0 and 1."""
+    return ir.mul(ir.add(ir.apply("mod", key_at(key, [0]), 2**52), 0.5), 2.0**-52)
+
+
+def pick_by_weight(index: Node, weight: Node, key: Node) -> Node:
+    """A value of the index, with probability in proportion to its weight."""
+    size = ir.size_of(index)
+    totals = ir.running_totals(ir.tabulate([index], weight))
+    level = ir.mul(uniform(key), ir.get(totals, size))
+    return ir.clamp(ir.reduce("add", index, ir.lt(ir.get(totals, ir.add(index, 1)), level)), size)
+
+
+def pick(index: Node, log_weight: Node, key: Node) -> Node:
+    if ir.is_const(ir.size_of(index), 2):
+        first, second = (ir.substitute(log_weight, {index: ir.const(k)}) for k in (0, 1))
+        return ir.convert(ir.lt(uniform(key), ir.sigmoid(ir.sub(second, first))), ir.INT)
+    logs = ir.get(ir.tabulate([index], log_weight), index)
+    return pick_by_weight(index, ir.exp(ir.sub(logs, ir.reduce("max", index, logs))), key)
