@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.inference.statistics import Statistics, summarise
-from ppl.results.posterior import Variable
+from ppl.results.posterior import Exact, Variable
 
 STATISTICS = tuple(field.name for field in fields(Statistics))
-_LOCATIONS = ("mean", "q5", "q50", "q95")
-# With more categories than this, those that were never drawn are left out.
+QUANTILES = {"q5": 0.05, "q50": 0.5, "q95": 0.95}
+_LOCATIONS = ("mean", *QUANTILES)
+# With more categories than this, those of probability 0 are left out.
 _ALL_CATEGORIES = 100
 
 
@@ -39,6 +40,15 @@ class Elements:
         whole = self.variable.draws
         flat = whole.reshape(*whole.shape[:2], math.prod(self._shape))
         return flat[..., self._positions] if self.is_partial else flat
+
+    @property
+    def has_draws(self) -> bool:
+        return bool(len(self) and self.variable.draws.size)
+
+    def draws_of(self, element: int) -> NDArray[np.float64]:
+        """(chain, draw), without touching the other elements."""
+        index: tuple[Any, ...] = (..., *self._place(element))
+        return self.variable.draws[index]
 
     @cached_property
     def names(self) -> list[str]:
@@ -67,7 +77,9 @@ class Elements:
     def statistics(self) -> dict[str, NDArray[np.float64]]:
         """One value an element, NaN where undefined. Labels have no mean and no quantiles."""
         undefined = np.full(len(self), np.nan)
-        if self.variable.exact and self.draws.size:
+        if self.variable.summary is not None:
+            found = dict.fromkeys(STATISTICS, undefined) | self._from_summary(self.variable.summary)
+        elif self.variable.exact and self.draws.size:
             found = dict.fromkeys(STATISTICS, undefined)
             found |= dict.fromkeys(_LOCATIONS, self.draws[0, 0])
             found |= dict.fromkeys(("sd", "mcse_mean"), np.zeros(len(self)))
@@ -76,24 +88,58 @@ class Elements:
             found = {name: getattr(computed, name) for name in STATISTICS}
         if self.variable.kind == "label":
             found |= dict.fromkeys((*_LOCATIONS, "sd", "mcse_mean"), undefined)
+        if self.variable.summary is not None:
+            found["mcse_mean"] = np.zeros(len(self))
         return found
+
+    def _from_summary(self, summary: Exact) -> dict[str, NDArray[np.float64]]:
+        found = {
+            field.name: np.ravel(getattr(summary, field.name))[self._positions].astype(np.float64)
+            for field in fields(Exact)
+        }
+        lacking = np.flatnonzero(np.isnan([found[name] for name in QUANTILES]).any(axis=0))
+        if len(lacking) and self.has_draws and self.variable.kind != "label":
+            drawn = summarise(self.draws[..., lacking], self._threads)
+            for name in QUANTILES:
+                known = found[name][lacking]
+                found[name][lacking] = np.where(np.isnan(known), getattr(drawn, name), known)
+        return found
+
+    def is_stand_in(self, quantile: str, element: int) -> bool:
+        """Whether the draws supply a quantile that an exact summary lacks."""
+        summary = self.variable.summary
+        if summary is None or math.isnan(self.statistics[quantile][element]):
+            return False
+        return math.isnan(np.asarray(getattr(summary, quantile))[*self._place(element)])
 
     @property
     def categories(self) -> Sequence[str] | range | None:
         """The values of a finite variable."""
         return ("false", "true") if self.variable.kind == "bool" else self.variable.categories
 
+    def category(self, draw: float) -> str:
+        """An integer's draw is its value, and any other's is a position among the categories."""
+        categories = self.categories or ()
+        return str(int(draw) if self.variable.kind == "int" else categories[int(draw)])
+
     def probabilities(self, element: int) -> dict[str, float]:
-        """For a finite variable with at least one draw."""
-        categories, draws = self.categories or (), self.draws[..., element]
+        """For a finite variable. With neither its probabilities nor any draws, it is empty."""
+        categories = self.categories or ()
+        listed = map(str, categories) if len(categories) <= _ALL_CATEGORIES else ()
+        zeros = dict.fromkeys(listed, 0.0)
+        if self.variable.probabilities is not None:
+            shares = self.variable.probabilities[*self._place(element)].tolist()
+            return zeros | {str(c): p for c, p in zip(categories, shares, strict=True) if p != 0}
+        draws = self.draws[..., element]
+        if not draws.size:
+            return {}
         if self.variable.kind == "bool":
             true = int(np.count_nonzero(draws))
             return {"false": (draws.size - true) / draws.size, "true": true / draws.size}
         drawn, counts = np.unique(draws, return_counts=True)
-        listed = map(str, categories) if len(categories) <= _ALL_CATEGORIES else ()
-        return dict.fromkeys(listed, 0.0) | {
-            str(categories[int(position)]): count / draws.size
-            for position, count in zip(drawn.tolist(), counts.tolist(), strict=True)
+        return zeros | {
+            self.category(draw): count / draws.size
+            for draw, count in zip(drawn.tolist(), counts.tolist(), strict=True)
         }
 
     def typed(self, draws: NDArray[np.float64]) -> NDArray[Any]:

@@ -143,5 +143,6 @@ def _records(elements: Elements) -> list[dict[str, Any]]:
     records = [dict(zip(STATISTICS, row, strict=True)) for row in cells.tolist()]
     if elements.categories is not None:
         for element, record in enumerate(records):
-            record["probs"] = elements.probabilities(element) if elements.draws.size else None
+            shares = elements.probabilities(element)
+            record["probs"] = shares if shares and math.isfinite(sum(shares.values())) else None
     return records

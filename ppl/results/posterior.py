@@ -34,6 +34,7 @@ class Exact:
 class Variable:
     """`draws` is (chain, draw, *axes). Booleans are 0 and 1, and labels are their positions.
 
+    An integer is its own value, wherever its `categories` start.
     `present` marks the elements that exist, if not all do (the imputed cells of a column).
     An `exact` variable depends on no unknown, so all its draws are equal.
     A `summary`, shaped like the axes, is reported in place of the draws' own. `probabilities` is

@@ -64,9 +64,12 @@ def _run(posterior: Posterior, page: Page) -> str:
     facts = [f"seed {posterior.seed}"]
     if posterior.plan and posterior.variables:
         chains, length = posterior.variables[0].draws.shape[:2]
-        facts.insert(0, f"{_counted(chains, 'chain')} of {_counted(length, 'draw')}")
+        if posterior.sampler_statistics:
+            facts.insert(0, f"{_counted(chains, 'chain')} of {_counted(length, 'draw')}")
+        else:
+            facts.insert(0, _counted(chains * length, "draw"))
     if posterior.log_evidence is not None:
-        facts.append(f"log evidence {posterior.log_evidence:.6g}")
+        facts.append(f"log evidence {posterior.log_evidence:.4f}")
     times = ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in posterior.seconds.items())
     return "\n".join(page.wrap(line) for line in (", ".join(facts), times) if line)
 
@@ -77,6 +80,8 @@ def verdict(posterior: Posterior, page: Page) -> str:
         headline = "do not trust these results."
     elif found:
         headline = "the diagnostics pass, with these notes."
+    elif _is_solved(posterior):
+        headline = "the posterior was computed exactly."
     else:
         headline = "the diagnostics found no problem."
     lines = [page.wrap(f"Verdict: {headline}")]
@@ -87,6 +92,11 @@ def verdict(posterior: Posterior, page: Page) -> str:
     if failed := sum(not check.passed for check in posterior.checks):
         lines.append(f"{failed} of {_counted(len(posterior.checks), 'check')} failed.")
     return "\n".join(lines)
+
+
+def _is_solved(posterior: Posterior) -> bool:
+    summaries = [variable.summary for variable in posterior.variables if not variable.exact]
+    return bool(summaries) and all(summaries) and not posterior.sampler_statistics
 
 
 def _counted(count: int, noun: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.results.elements import Elements
+from ppl.results.elements import QUANTILES, Elements
 from ppl.results.text import Page, align, number, probability
 
 _SHOWN_WHOLE = 20
@@ -16,12 +16,13 @@ _LABELS_SHOWN = 4
 # The distance from the 5% to the 95% quantile of a normal distribution, in standard deviations.
 _NORMAL_SPAN = 3.29
 _ROUNDING = 1e-14
+_STAND_IN = "~"
 
 Row = Sequence[str] | str
 
 
 def tables(variables: Sequence[Elements], page: Page) -> Iterator[str]:
-    drawn = [elements for elements in variables if elements.draws.size]
+    drawn = [elements for elements in variables if elements.has_draws]
     exact = [elements for elements in drawn if elements.variable.exact]
     random = [elements for elements in drawn if not elements.variable.exact]
     numeric = [elements for elements in random if elements.variable.kind in ("real", "int")]
@@ -29,6 +30,10 @@ def tables(variables: Sequence[Elements], page: Page) -> Iterator[str]:
     if numeric:
         header = ["", "mean", "sd", "5%", "50%", "95%", "ESS", "R-hat", ""]
         rows = [header, *_rows(numeric, _numeric_rows, page)]
+        if any(
+            cell.startswith(_STAND_IN) for row in rows if isinstance(row, list) for cell in row[3:6]
+        ):
+            rows.append(f"  ({_STAND_IN} marks a quantile that is estimated from the draws)")
         yield align(rows, page, ragged=8, optional=(4, 8))
     if finite:
         header = ["", "value", "probability", "ESS", "R-hat"]
@@ -68,6 +73,8 @@ def _notable(elements: Elements) -> tuple[list[int], str]:
 
 
 def _diagnostics(elements: Elements, element: int) -> list[str]:
+    if elements.variable.summary is not None:
+        return ["exact", ""]
     statistics = elements.statistics
     ess = np.fmin(statistics["ess_bulk"][element], statistics["ess_tail"][element])
     rhat = statistics["rhat"][element]
@@ -77,7 +84,7 @@ def _diagnostics(elements: Elements, element: int) -> list[str]:
 
 def _numeric_rows(elements: Elements, element: int, page: Page) -> list[Row]:
     mean, sd, *quantiles = (
-        float(elements.statistics[name][element]) for name in ("mean", "sd", "q5", "q50", "q95")
+        float(elements.statistics[name][element]) for name in ("mean", "sd", *QUANTILES)
     )
     if sd <= _ROUNDING * abs(mean):
         sd = 0.0
@@ -85,13 +92,17 @@ def _numeric_rows(elements: Elements, element: int, page: Page) -> list[Row]:
     bulk = (quantiles[2] - quantiles[0]) / _NORMAL_SPAN
     spread = bulk if sd and bulk > 0 and not bulk > sd / 2 else sd
     is_integer = elements.variable.kind == "int"
-    draws = elements.draws[..., element].ravel()
+    draws = elements.draws_of(element).ravel()
     finite = bool(np.isfinite(draws).all())
     row = [
         elements.name(element),
-        number(mean, sd),
+        number(mean, spread if math.isnan(sd) else sd),
         number(sd, sd),
-        *(number(value, max(spread, 10) if is_integer else spread) for value in quantiles),
+        *(
+            _STAND_IN * elements.is_stand_in(name, element)
+            + number(value, max(spread, 10) if is_integer else spread)
+            for name, value in zip(QUANTILES, quantiles, strict=True)
+        ),
         *_diagnostics(elements, element),
         histogram(draws, is_integer, page.bars) if finite and sd else "",
     ]
@@ -117,7 +128,7 @@ def _probability_rows(elements: Elements, element: int, page: Page) -> list[Row]
 def _exact_rows(elements: Elements, element: int, page: Page) -> list[Row]:
     value = float(elements.draws[0, 0, element])
     if elements.categories is not None:
-        text = str(elements.categories[int(value)])
+        text = elements.category(value)
     elif elements.variable.kind == "int" and abs(value) < 2**63:
         text = str(int(value))
     else:
