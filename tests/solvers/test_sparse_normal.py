@@ -85,6 +85,17 @@ def grid(side):
     )
 
 
+def trailing_hub(length, leaves):
+    """A hub with many leaves, whose degree stays just above the least while a chain is eaten."""
+    hub = length + 4
+    a, b = np.tril_indices(5)
+    return entries(
+        hub + 1 + leaves,
+        np.r_[np.arange(length), length + a, np.full(leaves + 1, hub)],
+        np.r_[np.arange(length) + 1, length + b, 0, hub + 1 + np.arange(leaves)],
+    )
+
+
 def random_block(rng, n, rows, columns):
     """A block with its entries shuffled, its precision and its h."""
     shuffle = rng.permutation(len(rows))
@@ -131,6 +142,7 @@ PATTERNS = {
     "crossed": crossed([150, 40, 6], 900, dense=2),
     "nested": nested(300, 11, dense=2),
     "grid": grid(22),
+    "trailing hub": trailing_hub(150, 100),
 }
 
 
