@@ -1,0 +1,1 @@
+"""Exact solvers: each plans once from a structure, for a runtime library to carry out."""
