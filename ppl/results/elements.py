@@ -48,7 +48,7 @@ class Elements:
     def draws_of(self, element: int) -> NDArray[np.float64]:
         """(chain, draw), without touching the other elements."""
         index: tuple[Any, ...] = (..., *self._place(element))
-        return self.variable.draws[index]
+        return np.asarray(self.variable.draws[index])
 
     @cached_property
     def names(self) -> list[str]:
