@@ -28,7 +28,7 @@ from ppl.check.values import (
     scalar,
     wrong_type,
 )
-from ppl.diagnostics import did_you_mean
+from ppl.diagnostics import Span, did_you_mean
 from ppl.ir import Node
 from ppl.ir.model import Axis
 from ppl.ir.schema import Dimension, column_key
@@ -36,8 +36,7 @@ from ppl.syntax import ast
 
 # What other languages call things.
 _FOREIGN = {
-    "True": "true", "False": "false", "TRUE": "true", "FALSE": "false", "range": "a..b",
-    "pow": "a ^ b", "ln": "log", "std": "sd", "inv_logit": "sigmoid", "invlogit": "sigmoid",
+    "range": "a..b", "pow": "a ^ b", "ln": "log", "std": "sd", "inv_logit": "sigmoid",
     "expit": "sigmoid", "plogis": "sigmoid", "Phi": "normal_cdf", "dnorm": "Normal",
     "Gaussian": "Normal", "MultivariateNormal": "MvNormal", "multi_normal": "MvNormal",
 }  # fmt: skip
@@ -156,7 +155,7 @@ def _index(cx: Context, base: Value, keys: list[tuple[Value, ast.Expr]], owner: 
     if base is POISON:
         raise AlreadyReported
     if not isinstance(base, Array):
-        message = f"one index too many: without it, `{owner.span.text}` gives {describe(base)}"
+        message = f"one index too many: this indexes {describe(base)}"
         hint = "call a function with `( )`" if is_function(base) else None
         raise Mistake("E0203", message, hint, written.span)
     if isinstance(key, DimensionValue):
@@ -196,15 +195,18 @@ def position(cx: Context, axis: Axis, key: Value, written: ast.Expr, owner: ast.
         message = f"`{owner.span.text}` is indexed by {describe_axis(axis)}, "
         message += f"but `{span.text}` is {describe(key)}"
         raise Mistake("E0203", message, _index_hint(cx, wanted, given, written), span)
-    place = integer(key, span)
+    return checked_position(cx, integer(key, span), axis.size, span)
+
+
+def checked_position(cx: Context, place: Node, length: Node, span: Span) -> Node:
     if place.op == "const" and cx.guard is ir.TRUE:
-        size = axis.size.attr if axis.size.op == "const" else None
+        size = length.attr if length.op == "const" else None
         if place.attr < 0 or (size is not None and place.attr >= size):
             message = f"the index {place.attr} is out of range"
             hint = "positions start at 0" + (f" and end at {size - 1}" if size else "")
             hint += "; the last is `x[len(x) - 1]`" * (place.attr < 0)
             raise Mistake("E0210", message, hint, span)
-    return ir.checked(place, axis.size, cx.user_span(span))
+    return ir.checked(place, length, cx.user_span(span))
 
 
 def _index_hint(

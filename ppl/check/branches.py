@@ -14,6 +14,7 @@ from ppl.check.values import (
     VOID,
     Array,
     Group,
+    Marker,
     Mistake,
     Scalar,
     Value,
@@ -27,7 +28,6 @@ from ppl.syntax import ast
 
 def run_if(cx: Context, written: ast.If, *, for_value: bool) -> Value:
     test = condition(cx, written.condition)
-    for_value = for_value and written.otherwise is not None
     frame, before, exits = cx.frame, cx.frame.path, len(cx.frame.exits)
 
     def branch(body: ast.Block | ast.If | None, taken: Node, scope: Scope) -> tuple[Value, Node]:
@@ -46,9 +46,13 @@ def run_if(cx: Context, written: ast.If, *, for_value: bool) -> Value:
     then, then_path = branch(written.then, test, first)
     otherwise, otherwise_path = branch(written.otherwise, ir.not_(test), second)
     frame.path = before if len(frame.exits) == exits else ir.or_(then_path, otherwise_path)
+    if not written.otherwise and not isinstance(then, Marker):
+        raise Mistake(
+            "E0219", "this `if` has no value where it is false", "give it an `else`", written.span
+        )
     if written.otherwise:
         _keep_common_names(cx, test, (first, then_path), (second, otherwise_path))
-    return merge(cx, test, then, otherwise)
+    return POISON if then is POISON and otherwise is VOID else merge(cx, test, then, otherwise)
 
 
 def _keep_common_names(

@@ -244,6 +244,10 @@ class Context(ABC):
                 )
                 message = f"`{name.name}` is already defined{where}"
                 hint = "a name never changes; choose another"
+                if outer is not self.scope and len(self.loops) > len(self.frame.loops):
+                    hint += (
+                        ", or accumulate with `sum(...)` or a recurrence such as `let x[t] = ...`"
+                    )
                 self.report(Mistake("E0202", message, hint, name.span))
                 return
         scope = scope or self.scope

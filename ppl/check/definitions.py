@@ -24,6 +24,7 @@ from ppl.check.values import (
     describe_axis,
     element_at,
     is_distribution,
+    is_function,
     nest,
     nodes_of,
     unnest,
@@ -39,6 +40,8 @@ def _describe(cx: Context, value: Value, random: bool) -> tuple[Element, Value]:
     if random:
         if not is_distribution(value):
             hint = "for a computed value, write `let x = ...`"
+            if is_function(value):
+                hint = "give it its arguments in `( )`"
             error = wrong_type(value, "a distribution")
             raise Mistake("E0204", error.message, hint) if isinstance(error, Mistake) else error
         support = supports.support_of(cx, value)

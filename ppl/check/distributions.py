@@ -168,7 +168,7 @@ def law(
         if observed:
             message = f"{option.name} cannot give the observed value"
             message += "" if offender is ir.NAN else " {}"
-            hint = f"its values are {supports.in_words(option.support)}"
+            hint = f"a value must be {supports.in_words(option.support)}"
             found = (cx.require(test, "E0402", message, offender, observed, hint) for test in tests)
             on_value.extend(filter(None, found))
         return Scalar(ir.real(number(_method(cx, option, "logpdf", conformed))))

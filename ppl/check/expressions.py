@@ -8,6 +8,7 @@ from ppl.check.values import (
     POISON,
     VOID,
     AlreadyReported,
+    Array,
     Builtin,
     Group,
     Mistake,
@@ -37,6 +38,9 @@ def evaluate(cx: Context, written: ast.Expr) -> Value:
             left, right = cx.evaluate(written.left), cx.evaluate(written.right)
             if left is POISON or right is POISON:
                 return POISON
+            if written.operator in operators.ON_NUMBERS:
+                _refuse_other_than_numbers(left, written.left)
+                _refuse_other_than_numbers(right, written.right)
             return operators.binary(cx, written.operator, left, right)
         case ast.Call():
             return calls.call(cx, written)
@@ -67,6 +71,12 @@ def evaluate(cx: Context, written: ast.Expr) -> Value:
     assert isinstance(written, ast.Block)
     with cx.inside(Scope(cx.scope)):
         return cx.run_block(written, for_value=True)
+
+
+def _refuse_other_than_numbers(value: Value, written: ast.Expr) -> None:
+    while isinstance(value, Array):
+        value = value.element
+    number(value, written.span)
 
 
 def _items(cx: Context, written: tuple[ast.Expr, ...]) -> list[Value]:

@@ -59,12 +59,22 @@ def run_file(cx: Context, tree: ast.Block) -> None:
             if isinstance(node, ast.Statement):
                 for name in defined_names(node):
                     cx.definitions.setdefault((name.span.source, name.name), name.span)
-            elif isinstance(node, ast.Block):
+            if isinstance(node, ast.FnDecl | ast.DistDecl):
+                _refuse_repeated_parameters(cx, node.parameters)
+            elif isinstance(node, ast.Block) and node is not tree:
                 _refuse_dead_code(cx, node)
     cx.run_block(tree, for_value=False)
     if own:
         for statement in tree.statements:
             _find_unknown_names(cx, statement)
+
+
+def _refuse_repeated_parameters(cx: Context, parameters: tuple[ast.Parameter, ...]) -> None:
+    seen = set()
+    for name in (parameter.name for parameter in parameters):
+        if name.name in seen:
+            cx.report(Mistake("E0202", f"two parameters are named `{name.name}`", span=name.span))
+        seen.add(name.name)
 
 
 def _refuse_dead_code(cx: Context, block: ast.Block) -> None:

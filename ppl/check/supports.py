@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ppl import ir
-from ppl.check.access import dimension_axis
+from ppl.check.access import checked_position, dimension_axis
 from ppl.check.context import Context
 from ppl.check.operators import as_array_node, over
 from ppl.check.shapes import fit, is_text, label, refuse_ragged
@@ -231,7 +231,8 @@ def check_type(cx: Context, value: Value, support: Support) -> Value:
     elif support.type is ir.INT and isinstance(element, Scalar) and element.node.type is ir.REAL:
         raise Mistake("E0204", f"expected a whole number, but this is {describe(value)}")
     if support.dimension and support.dimension.positional and _is_plain_number(element):
-        place = ir.checked(integer(element), size_node(support.dimension), cx.user_span())
+        size = size_node(support.dimension)
+        place = checked_position(cx, integer(element), size, cx.span)
         value = nest(axes, positions, Scalar(place, support.dimension))
     return conform(cx, value, support)[0]
 

@@ -310,7 +310,8 @@ def test_a_table_without_rows_leaves_the_prior():
     source = """
     data rows { y: real }
     mu ~ Normal(0, 1)
-    for r in rows { x[r] ~ Normal(if first(r) { mu } else { x[prev(r)] }, 1); r.y ~ Normal(x[r], 1) }
-    for t in 1..len(rows) { e ~ Normal(mu, 1); observe rows[t].y ~ Normal(e, 1) }
+    for r in rows { x[r] ~ Normal(if first(r) { mu } else { x[prev(r)] }, 1) }
+    rows.y ~ Normal(x, 1)
+    for t in 1..len(rows) { e ~ Normal(mu, 1); observe 1 ~ Normal(e, 1) }
     """
-    assert_density(source.replace("observe rows[t].y", "observe 1"), {"y": np.empty(0)}, 1, normal)
+    assert_density(source, {"y": np.empty(0)}, 1, normal)

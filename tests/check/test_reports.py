@@ -118,10 +118,12 @@ def test_imports(tmp_path):
         'dim Arm = ["a", "b"]\nlet width = 2\ntau ~ Normal(0, 1)'
     )
     (tmp_path / "lib/priors.ppl").write_text(
-        'import "base.ppl"\nfn wide() { Normal(base.tau, _twice(base.width)) }\nfn _twice(x) { 2 * x }'
+        'import "base.ppl"\nfn wide() { Normal(base.tau, _twice(base.width)) }\n'
+        "fn _twice(x) { 2 * x }"
     )
     (tmp_path / "main.ppl").write_text(
-        'import "lib/priors.ppl" as p\nimport "lib/base.ppl"\ndata rows { arm: base.Arm, y: real }\n'
+        'import "lib/priors.ppl" as p\nimport "lib/base.ppl"\n'
+        "data rows { arm: base.Arm, y: real }\n"
         "x[base.Arm] ~ p.wide()\nrows.y ~ Normal(x[rows.arm], 1)"
     )
     bound = ppl.load(tmp_path / "main.ppl").bind({"arm": ["b"], "y": [3.0]})

@@ -146,7 +146,8 @@ def test_joins():
         "[sum(s.x for s in sales where s.code == p.code) for p in shops]": [0, 4, 3],
         "[sum(s.x for s in sales where s.x == p.size) for p in shops]": [1, 2, 4],
         "[sum(s.x for s in sales where s.shop.g == g) for g in G]": [2, 13],
-        "[sum(s.x for p in shops where p.g == g for s in sales where s.shop == p) for g in G]": [2, 13],
+        "[sum(s.x for p in shops where p.g == g for s in sales where s.shop == p) for g in G]":
+        [2, 13],
         "[len(t for t in sales where t.shop == s.shop and t < s) for s in sales]": [0, 0, 1, 2],
         "[s.x for p in shops for s in sales where s.shop == p]": [2, 1, 4, 8],
         "sales.shop.size": [2, 1, 2, 2],
