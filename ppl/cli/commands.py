@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs only when it runs."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Any, Literal
@@ -140,4 +141,16 @@ def explain(
         from ppl.results.text import Page
 
         show(methods(plan, Page.for_stream(sys.stdout)) or "The model has no unknowns.")
+    return Status.FINE
+
+
+@pplc.command("import")
+@click.argument("network", type=_PATH)
+def import_network(network: Path) -> Status:
+    """Print a Bayesian network, from a BIF file, as a model."""
+    from ppl.bif import to_model
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # The only encoding that a model may have.
+    show(to_model(network).removesuffix("\n"))
     return Status.FINE

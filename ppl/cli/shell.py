@@ -11,7 +11,7 @@ from ppl.diagnostics import Diagnostic, PplError, did_you_mean, printable
 from ppl.version import VERSION
 
 NOT_YET = frozenset({
-    "simulate", "predict", "compare", "test", "experiment", "train", "import", "fmt", "lsp",
+    "simulate", "predict", "compare", "test", "experiment", "train", "fmt", "lsp",
     "--by", "--cluster", "--save", "--report", "--graph",
 })  # fmt: skip
 
