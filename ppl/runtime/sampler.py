@@ -13,6 +13,7 @@ from ppl.runtime.chain import (
     LOG_DENSITY,
     METROPOLIS,
     MOVED,
+    POINTS,
     REOPENED,
     REPORT_COLUMNS,
     RUN,
@@ -28,11 +29,15 @@ from ppl.runtime.interop import State, chain_at, signal
 from ppl.runtime.jit import Pointer, advance, kernel
 from ppl.runtime.sweeps import learn_from_sweep, open_sweep_window, sweep, update_state
 from ppl.runtime.transitions import explore_coordinates, transition
+from ppl.runtime.vectors import scale
 from ppl.runtime.warmup import exploring, learn, note_departure, open_window, relearn
 
 # Starts are tried in this order: in (-2, 2), ever closer to zero, at zero, ever further out.
 _USUAL, _CLOSER, _ATTEMPTS = 50, 70, 330
 _SWEEPS_TO_START = 4
+# No normal density falls more than 9 times as far in the outer half of a line as in either inner
+# quarter. A fall of less than `_HIGH_CLIFF` in the log density is soon climbed in any case.
+_STEEP_CLIFF, _HIGH_CLIFF = 10.0, 1000.0
 
 
 @kernel
@@ -67,10 +72,40 @@ def _try_start(chain: State, attempt: int) -> bool:
 
 
 @kernel
+def _density_nearer(chain: State, share: float) -> float:
+    point = (chain.current + 1) % POINTS
+    scale(position_of(chain, point), share, position_of(chain, chain.current), chain.width)
+    return evaluate(chain, point)
+
+
+@kernel
+def _leave_cliff(chain: State) -> None:
+    """Halves a start at which the density falls off far faster than a normal one would.
+
+    A large scale times a large deviation, inside an exponential, gives values in the thousands. The
+    density there is all creases, and a chain may need 100,000 steps to come back.
+    """
+    position, centre = position_of(chain, chain.current), _density_nearer(chain, 0.0)
+    for _ in range(3):
+        half, quarter = _density_nearer(chain, 0.5), _density_nearer(chain, 0.25)
+        fall = half - chain.log_densities[chain.current]
+        inner = max(abs(quarter - half), abs(centre - quarter))
+        if not (fall > _HIGH_CLIFF and fall > _STEEP_CLIFF * inner):
+            return
+        scale(position, 0.5, position, chain.width)
+        if not usable(chain):
+            scale(position, 2.0, position, chain.width)
+            evaluate(chain, chain.current)
+            return
+
+
+@kernel
 def _start(chain: State) -> bool:
     """It ends on the first coordinates again, so that a failure leaves those to be explained."""
     for attempt in range(_ATTEMPTS + 1):
         if _try_start(chain, attempt % _ATTEMPTS):
+            if chain.dimension and signal(chain) != STOP:
+                _leave_cliff(chain)
             return True
         if signal(chain) == STOP:
             break

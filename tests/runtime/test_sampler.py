@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -67,6 +69,31 @@ def test_a_few_directions_remove_a_ridge(metric, dimension):
     assert 1 <= member.state.rank <= (4 if metric == "auto" else 16)
     assert whitened_scales(target, member).max() < 2
     assert whitened_scales(target, warmed_up(target, metric="diagonal")).max() > 3
+
+
+def starts(target, count):
+    """Where chains are before their first transition."""
+    chains = Chains(target, Settings(seed=1, chains=count, warmup=0), Silent())
+    chains.draw(0, None)
+    chains.close()
+    return np.array([member.position for member in chains.members])
+
+
+def test_no_chain_starts_on_a_cliff():
+    def density(w, x, g):
+        rate = math.exp(math.exp(x[0]) * x[1])
+        g[1] = -rate * math.exp(x[0]) - x[1]
+        g[0] = -rate * math.exp(x[0]) * x[1] - x[0]
+        return -rate - 0.5 * (x[0] ** 2 + x[1] ** 2)
+
+    log_scale, deviation = starts(targets.NativeTarget(density, 2), 200).T
+    assert np.exp(np.exp(log_scale) * deviation).max() < 1100
+
+
+@pytest.mark.parametrize("mean", [0, 0.3, -1, 50])
+def test_starts_stay_dispersed_however_narrow_a_normal_is(mean):
+    narrow, wide = (targets.independent([sd], mean) for sd in (1e-6, 1e6))
+    np.testing.assert_array_equal(starts(narrow, 200), starts(wide, 200))
 
 
 def test_warm_up_is_short_when_it_can_be_and_longer_when_it_must_be():
