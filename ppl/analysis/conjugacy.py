@@ -5,12 +5,14 @@ from typing import Literal, NamedTuple
 
 from ppl import ir
 from ppl.analysis.guarantees import whole_matrix
+from ppl.analysis.monomials import monomials
 from ppl.analysis.terms import (
     Mentions,
     Obstacle,
     Piece,
     Share,
     Term,
+    element_of,
     opened,
     pieces,
     regrouped,
@@ -44,6 +46,10 @@ class Conjugacy(NamedTuple):
     def power(self) -> float:
         """Of a gamma family: the power of the variable that has a gamma distribution."""
         return next(statistic for statistic in self.shares if isinstance(statistic, float))
+
+    @property
+    def name(self) -> str:
+        return "inverse gamma" if self.family == "gamma" and self.power == -1 else self.family
 
 
 def family_of(variable: Variable) -> Family | None:
@@ -99,56 +105,6 @@ def _fits(family: Family, statistic: Statistic, known: dict[Statistic, list[Shar
     return len(powers) <= 1 and (statistic == "log" or isinstance(statistic, float))
 
 
-class Monomial(NamedTuple):
-    """Where `mask` holds, the value is `factor` times `read` to the `power`."""
-
-    mask: Node
-    factor: Node
-    read: Node | None
-    power: float
-
-
-def monomials(node: Node, mentions: Mentions) -> list[Monomial] | None:
-    """For positive variables. There is one for each branch."""
-    args = node.args
-    if not mentions(node):
-        return [Monomial(ir.TRUE, node, None, 0.0)]
-    if node.op == "read":
-        return None if any(map(mentions, args)) else [Monomial(ir.TRUE, _ONE, node, 1.0)]
-    if node.op == "select" and not mentions(args[0]):
-        sides = [monomials(side, mentions) for side in args[1:]]
-        if sides[0] is None or sides[1] is None:
-            return None
-        masks = args[0], ir.not_(args[0])
-        return [
-            m._replace(mask=ir.and_(t, m.mask))
-            for t, s in zip(masks, sides, strict=True)
-            for m in s or ()
-        ]
-    exponent = {"sqrt": 0.5, "square": 2.0, "neg": 1.0}.get(node.op)
-    if node.op == "pow" and args[1].op == "const":
-        exponent = args[1].attr
-    if exponent is not None and (inner := monomials(args[0], mentions)):
-        return [
-            m._replace(factor=ir.rebuild(node, [m.factor, *args[1:]]), power=m.power * exponent)
-            for m in inner
-        ]
-    if node.op in ("mul", "div") and (left := monomials(args[0], mentions)):
-        products = [
-            _product(node.op, a, b) for a in left for b in monomials(args[1], mentions) or [None]
-        ]
-        return None if None in products else [product for product in products if product]
-    return None
-
-
-def _product(op: str, a: Monomial, b: Monomial | None) -> Monomial | None:
-    if b is None or (a.read and b.read and a.read is not b.read):
-        return None
-    power = a.power + b.power if op == "mul" else a.power - b.power
-    read = (a.read or b.read) if power else None
-    return Monomial(ir.and_(a.mask, b.mask), ir.apply(op, a.factor, b.factor), read, power)
-
-
 def _raised(read: Node, power: float) -> Node:
     """A form that the constructors leave alone, so that `statistic` can find it again."""
     return read if power == 1 else ir.special("power", read, power)
@@ -170,8 +126,9 @@ class _Expansion:
             return None
         if parts := split(piece, mentions):
             return parts
-        found = monomials(node, mentions)
-        return found and [
+        if (found := monomials(node, mentions)) is None:
+            return None
+        return [
             piece.holding(_raised(m.read, m.power) if m.read else _ONE, m.factor, m.mask)
             for m in found
         ]
@@ -274,10 +231,3 @@ class _Expansion:
 
 def _routine(element: Node, name: str) -> bool:
     return element.op == "get" and element.args[0].op == "routine" and element.args[0].attr == name
-
-
-def element_of(array: Node, *at: Node) -> Node:
-    """The formula of an array's element, where it has one."""
-    if dense := ir.dense_form(array):
-        return ir.substitute(dense[1], dict(zip(dense[0], at, strict=True)))
-    return ir.get(array, *at)

@@ -40,10 +40,13 @@ def _steps(term: Term) -> Iterator[Node]:
             yield node.args[0]
         elif node.op == "threshold" and node in tests:
             yield from node.args[0].args
-        elif node.op in ("lt", "le") and term.wall:
+        elif (node.op in ("lt", "le") and term.wall) or _compares_unknowns(node):
             yield from node.args
-        elif node.op == "eq" and all(arg.varies and arg.type is ir.REAL for arg in node.args):
-            yield from node.args
+
+
+def _compares_unknowns(node: Node) -> bool:
+    """As `argmax` does."""
+    return node.op == "eq" and all(arg.varies and arg.type is ir.REAL for arg in node.args)
 
 
 def _is_seamless(choice: Node) -> bool:

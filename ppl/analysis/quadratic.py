@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ppl import ir
-from ppl.analysis.conjugacy import element_of
-from ppl.analysis.terms import Mentions, Piece, Term, pieces, split, whole
+from ppl.analysis.terms import Mentions, Piece, Term, element_of, pieces, split, whole
 from ppl.ir import Node
 
 # Inverting a covariance that changes at every step pays only while it is small.

@@ -109,6 +109,13 @@ def opened(binder: Node) -> tuple[Node, Node]:
     return index, ir.substitute(binder.args[1], {binder.args[0]: index})
 
 
+def element_of(array: Node, *at: Node) -> Node:
+    """The formula of an array's element, where it has one."""
+    if dense := ir.dense_form(array):
+        return ir.substitute(dense[1], dict(zip(dense[0], at, strict=True)))
+    return ir.get(array, *at)
+
+
 def split(piece: Piece, mentions: Mentions) -> list[Piece] | None:
     """One step of taking a sum apart. Masks and weights stay free of the variables."""
     node, args = piece.node, piece.node.args

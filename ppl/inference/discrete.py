@@ -9,13 +9,13 @@ from ppl.analysis.conjugacy import conjugacy, family_of
 from ppl.analysis.dependence import reachable
 from ppl.analysis.terms import Obstacle, connected
 from ppl.inference import networks
-from ppl.inference.plan import Choice, Plan, Update
+from ppl.inference.agenda import ASKED, Agenda
+from ppl.inference.plan import Update
 from ppl.inference.problem import Problem
 from ppl.inference.validation import reported
 from ppl.ir import Node
 from ppl.ir.model import Assignment, Variable
-from ppl.transform import sweeps
-from ppl.transform.chance import Keys
+from ppl.transform import collapsed, sweeps
 from ppl.transform.closed_forms import closed_form, integrate_out
 from ppl.transform.joint import Joint
 from ppl.transform.sum_out import Values, sum_out
@@ -23,7 +23,8 @@ from ppl.transform.sum_out import Values, sum_out
 MAX_VALUES = 1_000_000
 # Terms that a sum over a variable's values may evaluate at each gradient.
 MAX_PLATE_WORK = 5e8
-_MAX_WORK_PER_TERM = 2000
+# With this many values a slice step is the cheaper way, unless the terms are few.
+_MANY_VALUES, _MAX_WORK_OF_MANY_VALUES = 2000, 2e6
 
 
 def finite_values(
@@ -70,162 +71,127 @@ def _end(joint: Joint, variable: Variable, kind: str) -> Node:
     return ir.combine(kind, ends, 0)
 
 
-class Discrete:
-    """`pool` holds the variables that evidence bears on and that have no method yet."""
+def solve_networks(agenda: Agenda) -> None:
+    """The parts of the model that are discrete throughout. Variables that no evidence bears on
+    could be drawn forward, but are exact too if that is affordable."""
+    plan, problem = agenda.plan, agenda.problem
+    groups = connected(list(agenda.pool), plan.joint.terms)
+    pure = [group for group in groups if all(variable in plan.finite for variable in group)]
+    needed = [variable for group in pure for variable in group]
+    unobserved = [v for v in plan.finite if v not in plan.choices and v not in agenda.pool]
+    allowed = {*needed, *unobserved}
+    extra = [
+        variable
+        for variable in unobserved
+        if all(other in allowed for other in reachable([variable], problem.parents) if other.draws)
+    ]
+    if (extra and _eliminate(agenda, needed, extra)) or _eliminate(agenda, needed):
+        return
+    for group in pure if len(pure) > 1 else ():
+        _eliminate(agenda, group)
 
-    def __init__(
-        self, problem: Problem, plan: Plan, pool: dict[Variable, None], keys: Keys
-    ) -> None:
-        self._problem, self._plan, self._pool, self._keys = problem, plan, pool, keys
 
-    @property
-    def _open(self) -> list[Variable]:
-        return [variable for variable in self._pool if variable in self._plan.finite]
-
-    def _choose(self, variables: Sequence[Variable], method: str, why: str) -> None:
-        for variable in variables:
-            self._plan.choices[variable] = Choice(method, why)
-            self._pool.pop(variable, None)
-
-    def _pass_over(self, variables: Sequence[Variable], method: str, obstacle: Obstacle) -> None:
-        for variable in variables:
-            self._plan.passed_over.setdefault(variable, {})[method] = str(obstacle)
-
-    def solve_networks(self, unobserved: Sequence[Variable]) -> None:
-        """The parts of the model that are discrete throughout. `unobserved` variables could be
-        drawn forward, but are exact too if that is affordable."""
-        plan, joint = self._plan, self._plan.joint
-        groups = connected(list(self._pool), joint.terms)
-        pure = [group for group in groups if all(variable in plan.finite for variable in group)]
-        needed = [variable for group in pure for variable in group]
-        allowed = {*needed, *(variable for variable in unobserved if variable in plan.finite)}
-        extra = [
-            v for v in unobserved if v in allowed and allowed.issuperset(self._unknown_past(v))
-        ]
-        if (extra and self._network([*needed, *extra], extra)) or self._network(needed):
-            return
-        for group in pure if len(pure) > 1 else ():
-            self._network(group)
-
-    def _unknown_past(self, variable: Variable) -> list[Variable]:
-        return [other for other in reachable([variable], self._problem.parents) if other.draws]
-
-    def _network(self, variables: Sequence[Variable], extra: Sequence[Variable] = ()) -> bool:
-        if not variables:
-            return True
-        plan, joint = self._plan, self._plan.joint.copy()
-        for variable in extra:
-            joint.add_prior(variable)
-            joint.confine(variable, plan.finite[variable].ends)
-        finite = {variable: plan.finite[variable] for variable in variables}
-        try:
-            exact = networks.eliminate(
-                self._problem, joint, finite, self._keys.stream(), reported(self._problem)
-            )
-        except Obstacle as obstacle:
-            self._pass_over(variables, "enumerate", obstacle)
-            return False
-        plan.joint = joint
-        plan.exact_reports |= exact
-        for variable in variables:
-            plan.passed_over.get(variable, {}).pop("enumerate", None)
-        self._choose(
-            variables, "enumerate", "discrete, and summed out exactly by variable elimination"
-        )
+def _eliminate(agenda: Agenda, needed: Sequence[Variable], extra: Sequence[Variable] = ()) -> bool:
+    plan, problem, joint = agenda.plan, agenda.problem, agenda.plan.joint.copy()
+    finite = {variable: plan.finite[variable] for variable in (*needed, *extra)}
+    if not finite:
         return True
-
-    def sum_out(self) -> None:
-        """Independent elements first, as plain loops, and then whatever ties the rest together."""
-        while self._sum_out_one():
-            pass
-        for group in connected(self._open, self._plan.joint.terms):
-            self._network(group)
-
-    def _sum_out_one(self) -> bool:
-        plan, sizes = self._plan, self._problem.sizes
-        joint, finite = plan.joint, {variable: plan.finite[variable] for variable in self._open}
-
-        def awkwardness(variable: Variable) -> tuple[float, int]:
-            neighbours = {
-                v for term in joint.mentioning([variable]) for v in term.variables if v in finite
-            }
-            return -sizes.elements(joint.shape(variable)), len(neighbours)
-
-        for variable in sorted(finite, key=awkwardness):
-            values, terms = finite[variable], joint.mentioning([variable])
-            try:
-                work = values.size * sum(sizes.iterations(term.indices) for term in terms)
-                if work > MAX_PLATE_WORK or (values.size > _MAX_WORK_PER_TERM and work > 2e6):
-                    raise Obstacle(f"a sum over its {values.size:,} values would be too costly")
-                sum_out(joint, variable, finite, self._keys.stream())
-            except Obstacle as obstacle:
-                self._pass_over([variable], "enumerate", obstacle)
-                continue
-            plan.passed_over.get(variable, {}).pop("enumerate", None)
-            each = ", element by element" * bool(variable.axes)
-            self._choose([variable], "enumerate", f"discrete, and summed out exactly{each}")
-            return True
+    for variable in extra:
+        joint.add_prior(variable)
+        joint.confine(variable, finite[variable].ends)
+    try:
+        exact = networks.eliminate(problem, joint, finite, agenda.keys.stream(), reported(problem))
+    except Obstacle as obstacle:
+        agenda.pass_over(finite, "enumerate", obstacle)
         return False
+    plan.joint = joint
+    plan.exact_reports |= exact
+    agenda.choose(finite, "enumerate", "discrete, and summed out exactly by variable elimination")
+    return True
 
-    def collapse(self) -> None:
-        """Where discrete variables only add to the counts of Dirichlet ones, and there is no other
-        unknown, the counts are all that a Gibbs step needs."""
-        for group in connected(list(self._pool), self._plan.joint.terms):
-            discrete = [variable for variable in group if variable in self._plan.finite]
-            proportions = [variable for variable in group if family_of(variable) == "dirichlet"]
-            if discrete and proportions:
-                try:
-                    self._collapse(group, discrete, proportions)
-                except Obstacle as obstacle:
-                    self._pass_over(discrete, "collapsed-gibbs", obstacle)
 
-    def _collapse(
-        self, group: list[Variable], discrete: list[Variable], proportions: list[Variable]
-    ) -> None:
-        plan, joint = self._plan, self._plan.joint.copy()
-        forms = []
-        for variable in proportions:
-            forms.append(
-                closed_form(
-                    joint, conjugacy(variable, joint.mentioning([variable])), self._keys.stream()
-                )
-            )
-            integrate_out(joint, forms[-1])
-        integrals, updates = [form.integral for form in forms], []
-        for variable in discrete:
-            terms = [term for term in joint.mentioning([variable]) if term not in integrals]
-            if any(v not in plan.finite for term in terms for v in term.variables):
-                raise Obstacle("other continuous unknowns bear on it too", terms[0].span)
-            shape = joint.shape(variable)
-            counts = (
-                sweeps.counts_of(f.conjugacy, joint.shape(f.conjugacy.variable), variable, shape)
-                for f in forms
-            )
-            step = partial(
-                sweeps.collapsed_gibbs, terms=terms, families=list(filter(None, counts)),
-                values=plan.finite[variable], key=self._keys.stream(),
-            )  # fmt: skip
-            updates.append(Update(variable, step, terms))
-        plan.joint = joint
-        plan.updates += updates
-        self._choose(
-            discrete, "collapsed-gibbs", "discrete, and updated from the counts that they add to"
+def sum_out_the_rest(agenda: Agenda) -> None:
+    """Independent elements first, as plain loops, and then whatever ties the rest together."""
+    while _sum_out_one(agenda):
+        pass
+    for group in connected(agenda.finite, agenda.plan.joint.terms):
+        _eliminate(agenda, group)
+
+
+def _sum_out_one(agenda: Agenda) -> bool:
+    joint, sizes = agenda.plan.joint, agenda.problem.sizes
+    finite = {variable: agenda.plan.finite[variable] for variable in agenda.finite}
+
+    def awkwardness(variable: Variable) -> tuple[float, int]:
+        neighbours = {v for term in joint.mentioning([variable]) for v in term.variables}
+        return -sizes.elements(joint.shape(variable)), len(neighbours & finite.keys())
+
+    for variable in sorted(finite, key=awkwardness):
+        count = finite[variable].size
+        work = count * sum(sizes.iterations(term.indices) for term in joint.mentioning([variable]))
+        try:
+            if work > (_MAX_WORK_OF_MANY_VALUES if count > _MANY_VALUES else MAX_PLATE_WORK):
+                raise Obstacle(f"a sum over its {count:,} values would be too costly")
+            sum_out(joint, variable, finite, agenda.keys.stream())
+        except Obstacle as obstacle:
+            agenda.pass_over([variable], "enumerate", obstacle)
+            continue
+        each = ", element by element" * bool(variable.axes)
+        agenda.choose([variable], "enumerate", f"discrete, and summed out exactly{each}")
+        return True
+    return False
+
+
+def collapse(agenda: Agenda) -> None:
+    """Where discrete variables only add to the counts of Dirichlet ones, and there is no other
+    unknown, the counts are all that a Gibbs step needs."""
+    for group in connected(list(agenda.pool), agenda.plan.joint.terms):
+        discrete = [variable for variable in group if variable in agenda.plan.finite]
+        proportions = [variable for variable in group if family_of(variable) == "dirichlet"]
+        if discrete and proportions:
+            try:
+                _collapse(agenda, discrete, proportions)
+            except Obstacle as obstacle:
+                agenda.pass_over(discrete, "collapsed-gibbs", obstacle)
+
+
+def _collapse(agenda: Agenda, discrete: list[Variable], proportions: list[Variable]) -> None:
+    plan, joint = agenda.plan, agenda.plan.joint.copy()
+    forms, updates = [], []
+    for variable in proportions:
+        found = conjugacy(variable, joint.mentioning([variable]))
+        forms.append(closed_form(joint, found, agenda.keys.stream()))
+        integrate_out(joint, forms[-1])
+    integrals = [form.integral for form in forms]
+    for variable in discrete:
+        terms = [term for term in joint.mentioning([variable]) if term not in integrals]
+        for term in terms:
+            if any(other not in plan.finite for other in term.variables):
+                raise Obstacle("other continuous unknowns bear on it too", term.span)
+        counts = (collapsed.counts_of(joint, form.conjugacy, variable) for form in forms)
+        step = partial(
+            collapsed.step,
+            terms=terms,
+            families=list(filter(None, counts)),
+            values=plan.finite[variable],
+            key=agenda.keys.stream(),
         )
-        self._choose(
-            proportions,
-            "collapsed-gibbs",
-            "Dirichlet given the counts, so integrated out and drawn back",
-        )
+        updates.append(Update(variable, step, terms))
+    plan.joint = joint
+    plan.updates += updates
+    why = "discrete, and updated from the counts that they add to"
+    agenda.choose(discrete, "collapsed-gibbs", why)
+    why = "Dirichlet given the counts, so integrated out and drawn back"
+    agenda.choose(proportions, "collapsed-gibbs", why)
 
-    def gibbs(self, why: str | None = None) -> None:
-        plan = self._plan
-        for variable in self._open:
-            reason = why or plan.passed_over.get(variable, {}).get("enumerate", "")
-            terms = plan.joint.mentioning([variable])
-            if plan.finite[variable].size > _MAX_WORK_PER_TERM and not why:
-                continue  # A slice step is far cheaper than a look at every value.
-            step = partial(
-                sweeps.gibbs, terms=terms, values=plan.finite[variable], key=self._keys.stream()
-            )
-            plan.updates.append(Update(variable, step, terms))
-            self._choose([variable], "gibbs", why or f"discrete, but not summed out: {reason}")
+
+def give_gibbs_steps(agenda: Agenda, *, asked: bool) -> None:
+    plan = agenda.plan
+    for variable in agenda.finite:
+        terms, values = plan.joint.mentioning([variable]), plan.finite[variable]
+        if values.size > _MANY_VALUES and not asked:
+            continue  # A slice step is far cheaper than a look at every value.
+        step = partial(sweeps.gibbs, terms=terms, values=values, key=agenda.keys.stream())
+        plan.updates.append(Update(variable, step, terms))
+        reason = f"discrete, but not summed out: {agenda.why_not(variable, 'enumerate')}"
+        agenda.choose([variable], "gibbs", ASKED if asked else reason)

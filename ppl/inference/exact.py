@@ -2,13 +2,13 @@
 
 import functools
 from dataclasses import astuple, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ppl import ir
 from ppl.diagnostics import show_number
 from ppl.inference.networks import Cases
-from ppl.inference.normals import Moments
 from ppl.inference.plan import Plan
 from ppl.inference.problem import Problem
 from ppl.inference.target import Floats
@@ -18,6 +18,26 @@ from ppl.results.posterior import Exact
 from ppl.solvers import marginals
 
 MAX_CATEGORIES = 1000
+
+
+class _Bell(NamedTuple):
+    """A Student distribution or, without degrees of freedom, a normal one."""
+
+    nu: Floats | None
+    location: Floats
+    scale: Floats
+
+    @property
+    def summary(self) -> Exact:
+        if self.nu is None:
+            return marginals.normal(self.location, self.scale)
+        return marginals.student(self.nu, self.location, self.scale)
+
+    @property
+    def formula(self) -> str | None:
+        if self.nu is None:
+            return _call("Normal", self.location, self.scale)
+        return _call("StudentT", self.nu, self.location, self.scale)
 
 
 class ClosedForms:
@@ -53,11 +73,8 @@ class ClosedForms:
 
     @np.errstate(all="ignore")
     def _summary(self, variable: Variable) -> Exact | None:
-        if variable in self._plan.moments:
-            found = self._student(self._plan.moments[variable])
-            return found and (
-                marginals.student(*found) if found[0] is not None else marginals.normal(*found[1:])
-            )
+        if bell := self._bell(variable):
+            return bell.summary
         if variable not in self._parameters:
             return None
         (a, b), found_as = self._parameters[variable], self._plan.closed_forms[variable].conjugacy
@@ -70,50 +87,41 @@ class ClosedForms:
                 return marginals.beta(a, b - a) if a.shape[-1] > 1 else None
         return _inverse_wishart(a, b)
 
-    def _student(self, moments: Moments) -> tuple[Floats | None, Floats, Floats] | None:
-        """Degrees of freedom (none for a normal), location and scale."""
-        mean, variance, scale = moments
+    def _bell(self, variable: Variable) -> _Bell | None:
+        if variable not in self._plan.moments:
+            return None
+        mean, variance, scale = self._plan.moments[variable]
         if scale is None:
-            return None, mean, np.sqrt(variance)
-        if (
-            scale.variable not in self._parameters
-            or self._plan.closed_forms[scale.variable].conjugacy.family != "gamma"
-        ):
+            return _Bell(None, mean, np.sqrt(variance))
+        if scale.variable not in self._parameters:
             return None
-        if self._plan.closed_forms[scale.variable].conjugacy.power != scale.power:
+        found = self._plan.closed_forms[scale.variable].conjugacy
+        if found.family != "gamma" or found.power != scale.power:
             return None
-        shape, rate = (
-            values.ravel()[scale.owners.astype(int)] for values in self._parameters[scale.variable]
-        )
-        return 2 * shape, mean, np.sqrt(variance * rate / shape)
+        owners = scale.owners.astype(int)
+        shape, rate = (values.ravel()[owners] for values in self._parameters[scale.variable])
+        return _Bell(2 * shape, mean, np.sqrt(variance * rate / shape))
 
     def formula(self, variable: Variable) -> str | None:
         """The posterior of a variable or, for an array, of its first element."""
-
-        def call(name: str, *parameters: Floats) -> str | None:
-            if not parameters[0].size:
-                return None
-            return (
-                f"{name}({', '.join(show_number(float(f'{p.flat[0]:.6g}')) for p in parameters)})"
-            )
-
-        if variable in self._plan.moments and (
-            found := self._student(self._plan.moments[variable])
-        ):
-            return (
-                call("Normal", *found[1:])
-                if found[0] is None
-                else call("StudentT", found[0], *found[1:])
-            )
+        if bell := self._bell(variable):
+            return bell.formula
         if variable not in self._parameters:
             return None
         (a, b), found_as = self._parameters[variable], self._plan.closed_forms[variable].conjugacy
         if found_as.family == "gamma":
-            text = call("InverseGamma" if found_as.power == -1 else "Gamma", a, b)
+            text = _call("InverseGamma" if found_as.power == -1 else "Gamma", a, b)
             return text if abs(found_as.power) == 1 else text and f"{text}^(1 / {found_as.power:g})"
         if found_as.family == "inverse-wishart":
             return f"an element of InverseWishart({a.flat[0]:g}, ...)" if a.size else None
-        return call("Beta", a, b - a if found_as.family == "dirichlet" else b)
+        return _call("Beta", a, b - a if found_as.family == "dirichlet" else b)
+
+
+def _call(name: str, *parameters: Floats) -> str | None:
+    if not parameters[0].size:
+        return None
+    numbers = (show_number(float(f"{values.flat[0]:.6g}")) for values in parameters)
+    return f"{name}({', '.join(numbers)})"
 
 
 def _reshaped(summary: Exact, shape: tuple[int, ...]) -> Exact:
@@ -138,9 +146,8 @@ def _of_cases(variable: posterior.Variable, cases: Cases) -> posterior.Variable:
             np.clip(values - low, 0, count - 1).astype(np.int64)
             + count * np.arange(len(values))[:, None]
         )
-        probabilities = np.bincount(cells.ravel(), weights.ravel(), len(values) * count).reshape(
-            (*shape, count)
-        )
+        totals = np.bincount(cells.ravel(), weights.ravel(), len(values) * count)
+        probabilities = totals.astype(float).reshape((*shape, count))
     summary = _reshaped(marginals.finite(values, weights), shape)
     return replace(variable, categories=categories, summary=summary, probabilities=probabilities)
 

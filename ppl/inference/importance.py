@@ -61,7 +61,8 @@ def resample(
         chosen = np.minimum(chosen, len(logs) - 1).astype(float).reshape(shape)
     poor = ess < _LEAST_ESS or k > _LARGEST_K
     tail = f"Pareto k {k:.2f}" if np.isfinite(k) else "bounded weights"
-    message = f"{len(logs):,} weighted draws from the prior are worth {ess:,.0f} from the posterior ({tail})."
+    message = f"{len(logs):,} weighted draws from the prior are worth {ess:,.0f} "
+    message += f"from the posterior ({tail})."
     advice = "The prior seldom lands where the evidence is. Leave out `--method`." if poor else None
     return Weighted(
         chosen, float(logs.max() + np.log(weights.mean())), (Finding(message, advice, poor),)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ppl import ir
 from ppl.analysis import definedness
-from ppl.analysis.conjugacy import monomials
+from ppl.analysis.monomials import monomials
 from ppl.analysis.quadratic import NotQuadratic, Product, products
 from ppl.analysis.terms import Mentions, Obstacle, Piece, Term, regrouped
 from ppl.inference.problem import Problem

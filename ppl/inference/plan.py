@@ -22,7 +22,7 @@ class Choice(NamedTuple):
 
 
 class Update(NamedTuple):
-    """How a sweep renews a variable: by `step`, from its site, or else by a slice step on `terms`."""
+    """How a sweep renews a variable: by `step`, or else by a slice step on `terms`."""
 
     variable: Variable
     step: Callable[[Site], Reader] | None

@@ -1,10 +1,11 @@
 """The variables that sweeps update, as one vector of reals: their values, then slice widths."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 from ppl import ir
+from ppl.analysis.kinds import why_not_drawable
 from ppl.inference.plan import Plan
-from ppl.inference.planner import why_not_drawable
 from ppl.ir import Node
 from ppl.ir.model import DRAW_NUMBER, SEED, Assignment, Draw, Variable
 from ppl.transform.chance import key_at, uniform
@@ -72,7 +73,7 @@ class State:
             new, *width = (
                 now(self._space.resolve(self._whole(variable, reader))) for reader in readers
             )
-            current[variable] = lambda at, new=new: ir.get(new, *at)  # type: ignore[misc]
+            current[variable] = partial(_element, new)
             values.append(new)
             widths += width
         return self._program([*values, *widths])
@@ -81,10 +82,10 @@ class State:
         """Finite variables start anywhere, and the others at a draw from their prior."""
         plan, key = self._plan, key_at(DRAW_NUMBER, [-1, -1])
 
-        def anywhere(variable: Variable, number: int) -> Reader:
+        def anywhere(variable: Variable, number: int, at: Sequence[Node]) -> Node:
             values = plan.finite[variable]
-            case = lambda at: ir.mul(uniform(key_at(key, [number, *at])), values.size)  # noqa: E731
-            return lambda at: values.at(ir.convert(case(at), ir.INT), variable.type)
+            case = ir.mul(uniform(key_at(key, [number, *at])), values.size)
+            return values.at(ir.convert(case, ir.INT), variable.type)
 
         def assignments(draw: Draw) -> list[Assignment]:
             if draw.variable in plan.sampled:
@@ -101,13 +102,19 @@ class State:
                 else [assigning(draw, ir.convert(found[0].value, ir.INT))]
             )
 
-        finite = {v: anywhere(v, k) for k, v in enumerate(self._shapes) if v in plan.finite}
+        finite = {
+            v: partial(anywhere, v, k) for k, v in enumerate(self._shapes) if v in plan.finite
+        }
         resolve = Resolver(assignments, finite)
         values = [resolve(self._whole(variable, variable.read)) for variable in self._shapes]
         widths = [
             self._whole(variable, lambda at: ir.const(_FIRST_WIDTH)) for variable in self._sliced
         ]
         return self._program([*values, *widths])
+
+
+def _element(array: Node, at: Sequence[Node]) -> Node:
+    return ir.get(array, *at)
 
 
 def _replacing(readers: Mapping[Variable, Reader]) -> ir.Rewriter:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl import ir
 from ppl.inference.problem import Problem
@@ -51,7 +52,7 @@ def interchangeable(
     total = ir.real(ir.total(ir.sum_over(term.indices, term.value) for term in joint.terms))
     kernel = problem.kernel(ir.Program(tuple(inputs.values()), (), ir.Rewriter(rule)(total)))
 
-    def density(dimension: Dimension, order: Floats) -> float:
+    def density(dimension: Dimension, order: NDArray[np.int64]) -> float:
         arrays = []
         for variable, values in point.items():
             for axis in _axes_over(variable, [dimension]):

@@ -169,7 +169,7 @@ class Joint:
         return lambda at: ir.eq(count(*at), 0)
 
     def shaping(self, variables: Collection[Variable]) -> dict[Variable, list[Draw]]:
-        """For each variable, the continuous draws among these whose support or existence it sets."""
+        """The continuous draws among these whose support or existence each variable sets."""
         found: dict[Variable, list[Draw]] = {}
         for draw in (d for v in variables if v.type is ir.REAL for d in v.draws):
             for other in self.dependence.unknowns(
@@ -182,6 +182,5 @@ class Joint:
 def split_guard(guard: Node) -> tuple[Node, Node]:
     """The part of a condition that the data fixes, and the rest."""
     tests = ir.conjuncts(guard)
-    return ir.conjunction(t for t in tests if not t.varies), ir.conjunction(
-        t for t in tests if t.varies
-    )
+    fixed = ir.conjunction(test for test in tests if not test.varies)
+    return fixed, ir.conjunction(test for test in tests if test.varies)

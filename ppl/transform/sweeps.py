@@ -1,14 +1,12 @@
 """Gibbs and slice updates, one element after another, derived from the terms that read each."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from ppl import ir
-from ppl.analysis.conjugacy import Conjugacy
-from ppl.analysis.terms import Mentions, Obstacle, Piece, Share, Term, gathered, is_aligned
+from ppl.analysis.terms import Mentions, Piece, Term, is_aligned
 from ppl.ir import Node
 from ppl.ir.model import Variable
-from ppl.transform.chance import key_at, pick, pick_by_weight, uniform
+from ppl.transform.chance import key_at, pick, uniform
 from ppl.transform.joint import split_guard
 from ppl.transform.resolve import Reader
 from ppl.transform.sum_out import Values, is_visible, narrow_pieces
@@ -159,107 +157,3 @@ def slice_step(
     ]
     reader = site.finish([ir.together(writes)])
     return reader(site.new), reader(widths)
-
-
-class Counts(NamedTuple):
-    """Each element of a discrete variable adds 1 to one cell of a Dirichlet variable's counts.
-    `prior` gives the concentration that all else adds up to."""
-
-    share: Share
-    read: Node
-    shape: list[Node]
-    prior: Reader
-
-
-def counts_of(
-    found: Conjugacy, shape: list[Node], variable: Variable, own_shape: list[Node]
-) -> Counts | None:
-    mentions = Mentions([variable])
-    shares = found.shares.get("log", [])
-    own = [share for share in shares if any(map(mentions, (*share.at, share.value)))]
-    if not own:
-        return None
-    reads = {read for position in own[0].at for read in mentions.reads(position)}
-    is_one = own[0].value.op == "const" and own[0].value.attr == 1
-    is_one |= own[0].value.op == "select" and own[0].value is ir.masked(
-        own[0].value.args[0], ir.const(1.0)
-    )
-    if len(own) > 1 or len(reads) != 1 or not is_one or mentions(own[0].value):
-        raise Obstacle(
-            f"one element of `{variable.name}` bears on `{found.variable.name}` more than once"
-        )
-    (read,) = reads
-    if not is_aligned(own[0].indices, read.args, own_shape) or len(read.args) != len(
-        own[0].indices
-    ):
-        raise Obstacle(
-            f"one element of `{variable.name}` bears on `{found.variable.name}` more than once"
-        )
-    rest = gathered([share for share in shares if share is not own[0]], shape)
-    return Counts(own[0], read, shape, lambda at: ir.add(rest(at), 1))
-
-
-def collapsed_gibbs(
-    site: Site, terms: Sequence[Term], families: Sequence[Counts], values: Values, key: Node
-) -> Reader:
-    """Each Dirichlet variable is integrated out, and stands in by its counts."""
-    case, type = ir.fresh_index(values.size), site.variable.type
-    candidate = values.at(case, type)
-    score = site.log_density(terms, candidate)
-    weight = (
-        ir.exp(ir.sub(score, ir.reduce("max", case, score)))
-        if case in score.free
-        else ir.const(1.0)
-    )
-    tallies = [_Tally(site, family) for family in families]
-    for tally in tallies:
-        weight = ir.mul(weight, tally.predictive(candidate))
-    new = values.at(pick_by_weight(case, weight, key_at(key, site.at)), type)
-    written = ir.get(site.new, *(site.at or [ir.ZERO]))
-    steps = [
-        ir.together([tally.add(site.old, -1.0) for tally in tallies]),
-        site.write(site.new, new, site.at),
-        ir.together([tally.add(written, 1.0) for tally in tallies]),
-    ]
-    return site.finish(steps, ir.together([tally.start() for tally in tallies]))(site.new)
-
-
-class _Tally:
-    """Concentrations, and their totals. The axes that the variable picks from come last, so that
-    its candidates' cells are neighbours."""
-
-    def __init__(self, site: Site, counts: Counts) -> None:
-        self._site, self._counts = site, counts
-        self._renaming = dict(zip(counts.read.args, site.at, strict=True))
-        self._mask = ir.substitute(counts.share.value, self._renaming)
-        mentions = Mentions([site.variable])
-        picked = [mentions(position) for position in counts.share.at]
-        self._order = sorted(range(len(picked)), key=picked.__getitem__)
-        self._cells = site.array(ir.REAL, [counts.shape[axis] for axis in self._order])
-        self._totals = site.array(ir.REAL, counts.shape[:-1]) if any(picked[:-1]) else None
-
-    def _cell(self, value: Node) -> list[Node]:
-        places = (
-            ir.replace(position, {self._counts.read: value}) for position in self._counts.share.at
-        )
-        return [ir.substitute(place, self._renaming) for place in places]
-
-    def _put(self, amount: Node, at: Sequence[Node]) -> Node:
-        site, cell = self._site, [at[axis] for axis in self._order]
-        total = site.write(self._totals, amount, at[:-1]) if self._totals else ir.NOTHING
-        return ir.together([site.write(self._cells, amount, cell), total])
-
-    def start(self) -> Node:
-        at = [ir.fresh_index(size) for size in self._counts.shape]
-        prior = ir.loop_over(at, self._put(self._counts.prior(at), at))
-        return ir.together([prior, ir.loop_over(self._site.at, self.add(self._site.old, 1.0))])
-
-    def add(self, value: Node, amount: float) -> Node:
-        return self._put(ir.mul(amount, self._mask), self._cell(value))
-
-    def predictive(self, value: Node) -> Node:
-        at = self._cell(value)
-        # Adding 1 and taking it away again can round a tiny concentration below zero.
-        share = ir.abs_(ir.get(self._cells, *[at[axis] for axis in self._order]))
-        share = ir.div(share, ir.get(self._totals, *at[:-1])) if self._totals else share
-        return ir.select(ir.ne(self._mask, 0), share, 1.0)
