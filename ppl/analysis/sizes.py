@@ -16,10 +16,16 @@ class Sizes:
 
     def __init__(self, known: Mapping[str, int]) -> None:
         self._known = known
+        self._assumed: dict[Node, float] = {}
+
+    def assume(self, size: Node, value: float) -> None:
+        self._assumed[size] = value
 
     def of(self, size: Node) -> float:
+        if size in self._assumed:
+            return self._assumed[size]
         if size.free:
-            return _RAGGED_GUESS
+            return self._of_ragged(size)
         if size.op == "const":
             return max(float(size.attr), 1.0)
         if size.op == "input":
@@ -29,6 +35,12 @@ class Sizes:
                 parts = [arg.attr if arg.op == "const" else self.of(arg) for arg in size.args]
                 return max(float(fold(*parts)), 1.0)
         return _UNKNOWN_GUESS
+
+    def _of_ragged(self, size: Node) -> float:
+        source = size.args[0].args[0] if size.op == "sub" and size.args[0].op == "get" else size
+        if source.op == "group":
+            return max(self.elements(source.args[0].shape) / self.of(source.args[1]), 1.0)
+        return _RAGGED_GUESS
 
     def elements(self, shape: Iterable[Node]) -> float:
         return math.prod(map(self.of, shape))

@@ -10,7 +10,7 @@ from ppl.backend import instructions, memory
 from ppl.backend.assembly import I64, Code, Kind, Lines, Module, kind_of
 from ppl.backend.memory import PADDING, Slots
 from ppl.backend.reductions import Accumulator
-from ppl.backend.schedule import Body, Fused, Write
+from ppl.backend.schedule import Body, Fused, Write, carried_reads
 from ppl.ir import Node
 
 
@@ -26,6 +26,19 @@ class _Scope:
         self.splats: dict[str, str] = {}
 
 
+class _Phis:
+    """Values that pass from one turn of a loop to the next."""
+
+    def __init__(self) -> None:
+        self._values: list[tuple[str, Kind, str, str]] = []
+
+    def add(self, name: str, kind: Kind, first: str, following: str) -> None:
+        self._values.append((name, kind, first, following))
+
+    def lines(self, entry: str, latch: str) -> list[str]:
+        return [f"  {n} = phi {k} [{a}, %{entry}], [{b}, %{latch}]" for n, k, a, b in self._values]
+
+
 class Emitter:
     """With a `workspace`, this is the function for each call, which finds in the frame all that
     the data fixes. Without one, it is the function that fills the frame."""
@@ -38,6 +51,9 @@ class Emitter:
         self._frame_address = "%memory" if self._is_setup else self.code.load("ptr", "%memory")
         self._entry = self.code.placeholder()
         self._top = self._scope = _Scope(None, None)
+        # Elements that the step before wrote, which stay in registers, and what each slot last got.
+        self._carried: dict[Node, str] = {}
+        self._last_stored: dict[int, str] = {}
         # The buffers that are being written: of an array, or of a recurrence's state.
         self._buffers: dict[Node, list[tuple[str, tuple[Node, ...]]]] = {}
 
@@ -115,7 +131,7 @@ class Emitter:
         lanes = self._scope.lanes
         match node.op:
             case "get":
-                return self._get(node)
+                return self._carried.get(node) or self._get(node)
             case "array":
                 buffer = self.reserve(node.shape, zeroed=ir.dense_form(node) is None)
                 self._buffers[node] = [(buffer, node.shape)]
@@ -194,7 +210,7 @@ class Emitter:
     @contextmanager
     def _loop(
         self, index: Node, lanes: int, reductions: Sequence[Node] = (), order: int = ir.UP
-    ) -> Iterator[None]:
+    ) -> Iterator[_Phis]:
         """The reductions' bodies must have been computed by the end of the block."""
         code, size = self.code, self.value(ir.size_of(index))
         ahead, body, done, after = (code.name(n) for n in ("ahead", "loop", "done", "after"))
@@ -205,14 +221,16 @@ class Emitter:
         code.do(f"br label %{body}")
         code.start(body)
         phis, scope.counter = code.placeholder(), code.name()
+        carried = _Phis()
         totals = [Accumulator(code, node, lanes) for node in reductions]
         with self._inside(scope):
             scope.values[index] = self._position(scope, size, order)
-            yield
+            yield carried
             for node, total in zip(reductions, totals, strict=True):
                 total.advance(self.value(node.args[1], lanes), scope.mask)
         following = code.op("add nsw", I64, scope.counter, lanes)
-        phis.append(f"  {scope.counter} = phi i64 [0, %{ahead}], [{following}, %{code.block}]")
+        carried.add(scope.counter, I64, "0", following)
+        phis += carried.lines(ahead, code.block)
         phis += [line for total in totals for line in total.phis(ahead, code.block)]
         code.branch(code.op("icmp slt", I64, following, size), body, done)
         code.start(done)
@@ -266,9 +284,24 @@ class Emitter:
                 with self._inside(_Scope(state, self._scope)):
                     self._run(Body([], [Write(inner, state)], owns))
             else:
-                with self._loop(variable, 1, order=part.attr):
+                carries = {get: self._first_carried(get, part) for get in carried_reads(part)}
+                with self._loop(variable, 1, order=part.attr) as phis:
                     self._run(Body(ir.operands(inner), [], owns))
+                    names = {get: self.code.name() for get in carries}
+                    self._carried, outer = names, self._carried
                     self._in_order(inner, state)
+                    self._carried = outer
+                    for get, first in carries.items():
+                        last = self._last_stored[get.args[0].attr]
+                        phis.add(names[get], kind_of(get.type), first, last)
+
+    def _first_carried(self, get: Node, loop: Node) -> str:
+        view, position = get.args
+        index, size = loop.args[0], view.shape[0]
+        start = ir.ZERO if loop.attr == ir.UP else ir.sub(ir.size_of(index), 1)
+        place = self.derived(ir.clamp(ir.substitute(position, {index: start}), size))
+        buffer = self._buffers[view.args[0]][view.attr][0]
+        return self.code.load(kind_of(get.type), self.code.address(buffer, place))
 
     # Reading and writing elements
 
@@ -325,11 +358,13 @@ class Emitter:
             value = code.select(scope.mask, kind, value, 0)
         add = "fadd contract" if element.type is ir.REAL else "add"
         if address := self._address(buffer, shape, at):
-            code.store(
-                kind,
-                value if first_write else code.op(add, kind, code.load(kind, address), value),
-                address,
-            )
+            if target.op == "state" and scope.variable is target:
+                value = self._last_stored[update.attr] = self._added(
+                    code.load(kind, address), element, target
+                )
+            elif not first_write:
+                value = code.op(add, kind, code.load(kind, address), value)
+            code.store(kind, value, address)
             return
         # One lane after another, since two may name the same element.
         offsets, one = self._scattered(shape, at), Kind(kind.scalar)
@@ -339,3 +374,15 @@ class Emitter:
             )
             own = code.let(f"extractelement {kind} {value}, i64 {lane}")
             code.store(one, code.op(add, one, code.load(one, address), own), address)
+
+    def _added(self, total: str, element: Node, state: Node) -> str:
+        """total + element, with the part that waits for the last step added last."""
+        code, kind, args = self.code, kind_of(element.type), element.args
+        if state in element.free and element.op == "select" and ir.is_const(args[2], 0):
+            return code.select(self.value(args[0]), kind, self._added(total, args[1], state), total)
+        if state in element.free and element.op == "add" and element.varies:
+            early, late = sorted(args, key=lambda arg: state in arg.free)
+            return self._added(self._added(total, early, state), late, state)
+        return code.op(
+            "fadd contract" if element.type is ir.REAL else "add", kind, total, self.value(element)
+        )

@@ -52,11 +52,16 @@ class Inputs:
         if array.ndim == 0 and array.dtype.kind == "i":
             self.sizes[key] = int(array)
 
+    def array(self, key: str) -> NDArray[Any]:
+        if key in self._added:
+            return self._added[key]
+        return self._base.array(key) if self._base else self._arrays[key]
+
     def slot_value(self, key: str) -> int:
         """A scalar's bits, or an array's address."""
         if self._base and key not in self._added:
             return self._base.slot_value(key)
-        given = self._added[key] if key in self._added else self._arrays[key]
+        given = self.array(key)
         if given.ndim == 0:
             return int(given.view(np.int64))
         if key not in self._padded:

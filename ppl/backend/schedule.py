@@ -144,3 +144,39 @@ def _conditions_of_use(roots: Sequence[Node], values: list[Node]) -> dict[Node, 
 
 def _condition(test: Node) -> Condition:
     return (test.args[0], False) if test.op == "not" else (test, True)
+
+
+def carried_reads(loop: Node) -> list[Node]:
+    """The reads, in an ordered loop of one step, of just what the turn before wrote."""
+    index, step = loop.args
+    if step.op != "step" or any(part.op != "put" for part in ir.parts(step.args[1])):
+        return []
+    state, puts = step.args[0], ir.parts(step.args[1])
+
+    def offset(position: Node) -> dict[Node, int] | None:
+        terms = ir.linear(position.args[0] if position.op == "clamp" else position)
+        return (
+            terms
+            if terms.pop(index, 0) == 1 and all(atom.op in ("const", "input") for atom in terms)
+            else None
+        )
+
+    found = []
+    for node in ir.postorder(
+        ir.operands(step.args[1]), lambda n: ir.operands(n) if state in n.free else ()
+    ):
+        if (
+            node.op == "get"
+            and node.args[0].op == "view"
+            and node.args[0].args[0] is state
+            and len(node.args) == 2
+        ):
+            own = [put for put in puts if put.attr == node.args[0].attr]
+            read = offset(node.args[1])
+            if len(own) == 1 and read is not None and node.type is not ir.BOOL:
+                read[ir.ONE] = read.get(ir.ONE, 0) + loop.attr
+                if offset(own[0].args[1]) == {
+                    atom: factor for atom, factor in read.items() if factor
+                }:
+                    found.append(node)
+    return found

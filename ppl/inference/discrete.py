@@ -17,6 +17,7 @@ from ppl.ir import Node
 from ppl.ir.model import Assignment, Variable
 from ppl.transform import collapsed, sweeps
 from ppl.transform.closed_forms import closed_form, integrate_out
+from ppl.transform.hidden_chains import sum_out_chain
 from ppl.transform.joint import Joint
 from ppl.transform.sum_out import Values, sum_out
 
@@ -115,7 +116,20 @@ def sum_out_the_rest(agenda: Agenda) -> None:
     while _sum_out_one(agenda):
         pass
     for group in connected(agenda.finite, agenda.plan.joint.terms):
-        _eliminate(agenda, group)
+        if len(group) > 1 or not _sum_out_chain(agenda, group[0]):
+            _eliminate(agenda, group)
+
+
+def _sum_out_chain(agenda: Agenda, variable: Variable) -> bool:
+    joint, values = agenda.plan.joint, agenda.plan.finite[variable]
+    if values.size**2 * agenda.problem.sizes.elements(joint.shape(variable)) > MAX_PLATE_WORK:
+        return False
+    try:
+        sum_out_chain(joint, variable, values, agenda.keys.stream())
+    except Obstacle:
+        return False
+    agenda.choose([variable], "enumerate", "a discrete chain, summed out by the forward algorithm")
+    return True
 
 
 def _sum_out_one(agenda: Agenda) -> bool:

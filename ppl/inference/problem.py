@@ -18,6 +18,7 @@ from ppl.analysis.sizes import Sizes
 from ppl.backend.kernel import Effort, Floats, Inputs, Kernel
 from ppl.data.dataset import Dataset
 from ppl.diagnostics import Diagnostic, PplError, did_you_mean
+from ppl.inference.alike_rows import AlikeRows
 from ppl.ir import Node
 from ppl.ir.model import Axis, Model, expressions
 from ppl.ir.schema import Dimension, missing_key
@@ -83,7 +84,10 @@ class Problem:
 
     def density_kernel(self, density: ir.Program, *, repeated: bool) -> Kernel:
         return self._kernel(
-            pipeline.with_gradient(density, self.sizes), math.inf if repeated else 1
+            pipeline.with_gradient(
+                density, self.sizes, AlikeRows(self.inputs, self.provide, self.timing)
+            ),
+            math.inf if repeated else 1,
         )
 
     def kernel(self, program: ir.Program, calls: float = 1) -> Kernel:

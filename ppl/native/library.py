@@ -23,7 +23,12 @@ from ppl.progress import announce
 RUNTIME = Path(__file__).parent.parent / "runtime"
 _BUILDER = Path(__file__).with_name("library_build.py")
 
-_SCALARS: dict[str, Any] = {"f8": ctypes.c_double, "i8": ctypes.c_int64, "u8": ctypes.c_uint64}
+_SCALARS: dict[str, Any] = {
+    "f8": ctypes.c_double,
+    "i8": ctypes.c_int64,
+    "u8": ctypes.c_uint64,
+    "u4": ctypes.c_uint32,
+}
 _IMPORT = re.compile(r"^\s*(?:from|import) ppl\.runtime\b([^\n(]*(?:\([^)]*)?)", re.MULTILINE)
 
 

@@ -9,25 +9,31 @@ from ppl.analysis.sizes import Sizes
 from ppl.diagnostics import CompilerBug
 from ppl.ir.verifier import verify
 from ppl.transform import simplify, sums
+from ppl.transform.carry import carry_cheaper_values
+from ppl.transform.compress import Classifier, compress
 from ppl.transform.differentiate import gradient
+from ppl.transform.scatters import gather_scatters
 from ppl.transform.stabilise import stabilise
 from ppl.transform.tabulate import tabulate
 
 Pass = tuple[str, Callable[[ir.Program], ir.Program]]
 
 
-def with_gradient(density: ir.Program, sizes: Sizes) -> ir.Program:
+def with_gradient(density: ir.Program, sizes: Sizes, data: Classifier) -> ir.Program:
     """Takes a log density whose one output says whether it is allowed to be above zero."""
     passes: list[Pass] = [
         ("stabilise", stabilise),
         ("choose forms", partial(simplify.choose_forms, precise=False)),
         ("unroll", simplify.unroll),
         ("decide comparisons", simplify.decide_comparisons),
+        ("carry cheaper values", carry_cheaper_values),
+        ("compress", partial(compress, sizes=sizes, data=data)),
         ("split sums", sums.split_sums),
         ("hoist divisions", simplify.hoist_divisions),
         ("tabulate", partial(tabulate, sizes=sizes)),
         ("differentiate", _differentiate),
         ("hoist divisions again", simplify.hoist_divisions),
+        ("gather scatters", partial(gather_scatters, sizes=sizes)),
         ("expand", simplify.expand),
         ("multiply for logs", sums.multiply_for_logs),
     ]
@@ -49,6 +55,7 @@ def _without_gradient(program: ir.Program, sizes: Sizes, *, precise: bool) -> ir
         ("choose forms", partial(simplify.choose_forms, precise=precise)),
         ("unroll", simplify.unroll),
         ("tabulate", partial(tabulate, sizes=sizes)),
+        ("gather scatters", partial(gather_scatters, sizes=sizes)),
         ("expand", simplify.expand),
     ]
     return _run(program, passes)

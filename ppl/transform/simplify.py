@@ -1,11 +1,11 @@
 """Small passes that each apply one kind of rule."""
 
-import math
 from collections.abc import Callable
 
 from ppl import ir
 from ppl.analysis.bounds import Bounds
 from ppl.ir import Node
+from ppl.transform.derivatives import lead
 
 # A nested loop of a fixed size is written out if it is at most this long, and this large then.
 MAX_UNROLLED_LENGTH = 8
@@ -100,11 +100,10 @@ def expand(program: ir.Program) -> ir.Program:
                 return ir.add(_positive_part(args[0]), ir.log1p(_decay(args[0])))
             case "sigmoid":
                 decay = _decay(args[0])
-                return ir.div(ir.select(ir.lt(0, args[0]), 1.0, decay), ir.add(decay, 1))
+                return ir.mul(ir.select(ir.lt(0, args[0]), 1.0, decay), ir.div(1, ir.add(decay, 1)))
             case "logaddexp":
                 a, b = args
-                usual = ir.add(ir.select(ir.lt(a, b), b, a), ir.log1p(_decay(ir.sub(a, b))))
-                return ir.select(ir.eq(a, b), ir.add(a, math.log(2)), usual)
+                return ir.add(ir.select(ir.lt(a, b), b, a), ir.log1p(_decay(lead(a, b))))
         return None
 
     return _everywhere(program, rule)

@@ -15,12 +15,20 @@ from ppl.ir import Node
 # Below this length a loop wastes its vector lanes, and had better be an outer one.
 _SHORT = 16
 _MAX_DATA_TABLE = 200_000_000
-_COSTLY = 1000
+_COSTLY, _WORTH_A_LOOK_UP = 1000, 12
 
 
 def tabulate(program: ir.Program, sizes: Sizes) -> ir.Program:
     tabulator = _Tabulator(sizes)
     return program.with_roots([tabulator.visit(root, (), root.varies) for root in program.roots])
+
+
+def _is_atom(node: Node) -> bool:
+    return bool(ir.extent(node)) or (node.type is ir.BOOL and not node.varies and node.op == "get")
+
+
+def _range(atom: Node) -> Node:
+    return ir.extent(atom) or ir.const(2)
 
 
 class _Tabulator:
@@ -64,6 +72,10 @@ class _Tabulator:
 
     def _long_loop_inside(self, node: Node) -> tuple[Node, Node]:
         outer, body = node.args
+        is_nest = node.op == body.op != "step" and node.attr == body.attr != "mul"
+        if is_nest and node.attr in ("add", ir.PARALLEL) and self._is_join(outer, body.args[0]):
+            flat, loops = self._flattened([outer, body.args[0]])
+            return flat, ir.substitute(body.args[1], loops)
         if node.op == body.op == "reduce" and node.attr == body.attr and outer in body.free:
             inner, element = body.args
             if self._should_swap(outer, inner):
@@ -71,6 +83,17 @@ class _Tabulator:
                 swapped = ir.reduce(node.attr, outer, ir.substitute(element, {inner: fresh}))
                 return fresh, swapped
         return outer, body
+
+    def _is_join(self, outer: Node, inner: Node) -> bool:
+        """Its many short inner loops had better be one long loop."""
+        size = ir.size_of(inner)
+        is_looked_up = any(atom.op == "get" for atom in ir.linear(size))
+        return size.free == {outer} and is_looked_up and not size.varies
+
+    def _flattened(self, loops: list[Node]) -> tuple[Node, dict[Node, Node]]:
+        flat, found = ir.enumerated(loops)
+        self._sizes.assume(ir.size_of(flat), self._sizes.iterations(loops))
+        return flat, found
 
     def _should_swap(self, outer: Node, inner: Node) -> bool:
         length = self._sizes.iterations([inner])
@@ -88,14 +111,16 @@ class _Tabulator:
             return None
         used = [index for index in dict.fromkeys(reversed(loops)) if index in node.free][::-1]
         rectangular, atoms = ir.is_rectangular(used), self._inner_atoms(node)
-        by_atoms = not any(atom.args[-1].free for atom in atoms)
+        by_atoms = not any(_range(atom).free for atom in atoms)
+        # A choice between two values is cheaper than a look-up.
+        by_atoms &= cost >= _WORTH_A_LOOK_UP or all(atom.type is ir.INT for atom in atoms)
         if hot and not node.varies:
             if not any(n.op in ("get", "special", "reduce") for n in ir.postorder([node])):
                 return None
             if rectangular and (len(used) == 1 or self._sizes.iterations(used) < _MAX_DATA_TABLE):
                 return self._build(node, used)
             return self._build(node, None) if by_atoms and len(atoms) == 1 else None
-        if by_atoms and 1.5 * self._sizes.iterations(atoms) < self._sizes.iterations(loops):
+        if by_atoms and 1.5 * self._count(atoms) < self._sizes.iterations(loops):
             return self._build(node, None)
         in_recurrence = node.op != "get" and loops[-1] in self._ordered and cost >= 20
         if hot and rectangular and ((node.op == "reduce" and not whole) or in_recurrence):
@@ -120,25 +145,34 @@ class _Tabulator:
         atoms = (
             [opening[index] for index in indices] if indices else list(self._inner_atoms(opened))
         )
-        if indices is None and self._sizes.iterations(atoms[-1:]) < _SHORT:
-            atoms.sort(key=lambda atom: self._sizes.iterations([atom]))
-        positions = [ir.fresh_index(atom.args[-1]) for atom in atoms]
-        element = ir.replace(opened, dict(zip(atoms, positions, strict=True)))
+        if indices is None and self._count(atoms[-1:]) < _SHORT:
+            atoms.sort(key=lambda atom: self._count([atom]))
+        positions = [ir.fresh_index(_range(atom)) for atom in atoms]
+        element = ir.replace(
+            opened, {a: ir.convert(p, a.type) for a, p in zip(atoms, positions, strict=True)}
+        )
         outer, self._ordered = self._ordered, []
         table = self.visit(self._filled(positions, element), (), element.varies)
         self._ordered = outer
-        read = ir.get(table, *[ir.substitute(atom, closing) for atom in atoms])
+        read = ir.get(table, *[ir.convert(ir.substitute(atom, closing), ir.INT) for atom in atoms])
         return ir.within(read, size) if (size := ir.extent(node)) else read
 
     def _filled(self, positions: list[Node], element: Node) -> Node:
         if element.op == "reduce" and element.attr == "add" and element.varies:
             inner, body = element.args
+            if len(positions) == 1 and self._is_join(positions[0], inner):
+                flat, loops = self._flattened([*positions, inner])
+                put = ir.substitute(ir.put(body, positions), loops)
+                return ir.array(element.type, [ir.size_of(positions[0])], ir.loop(flat, put))
             if self._should_swap(positions[-1], inner):
                 update = ir.loop_over(
                     [*positions[:-1], inner, positions[-1]], ir.put(body, positions)
                 )
                 return ir.array(element.type, [ir.size_of(p) for p in positions], update)
         return ir.tabulate(positions, element)
+
+    def _count(self, atoms: Sequence[Node]) -> float:
+        return self._sizes.elements(map(_range, atoms))
 
     def _is_strided(self, node: Node, loops: tuple[Node, ...]) -> bool:
         return node.op == "get" and len(node.args) > 2 and loops[-1] not in node.args[-1].free
@@ -147,12 +181,12 @@ class _Tabulator:
         """Roughly, the instructions that one evaluation takes beyond finding its positions."""
         if node not in self._costs:
             own = _COSTLY if node.shape or node.op == "reduce" else own_cost(node)
-            inside = (a for a in ir.operands(node) if a.free and not ir.extent(a))
+            inside = (a for a in ir.operands(node) if a.free and not _is_atom(a))
             self._costs[node] = min(own + sum([self._cost(a) for a in inside]), _COSTLY)
         return self._costs[node]
 
     def _outer_atoms(self, node: Node) -> tuple[Node, ...]:
-        return () if not node.free else (node,) if ir.extent(node) else self._inner_atoms(node)
+        return () if not node.free else (node,) if _is_atom(node) else self._inner_atoms(node)
 
     def _inner_atoms(self, node: Node) -> tuple[Node, ...]:
         """The ints of a known range through which alone the node depends on the loops."""

@@ -1,0 +1,65 @@
+"""Scattered additions at places that the data fixes, turned into the runtime's sums by key."""
+
+from collections.abc import Sequence
+
+from ppl import ir
+from ppl.analysis.sizes import Sizes
+from ppl.ir import Node
+
+_FEWEST_PAIRS = 64
+# The room that runtime/sparse.py needs for its classes.
+_HEADER = 11
+
+
+def gather_scatters(program: ir.Program, sizes: Sizes) -> ir.Program:
+    def rule(node: Node) -> Node | None:
+        if node.op != "array" or node.type is not ir.REAL or not node.varies or node.free:
+            return None
+        kept, sums = [], []
+        for part in ir.parts(node.args[0]):
+            if _is_scatter(part) and sizes.iterations(part.args[:1]) >= _FEWEST_PAIRS:
+                sums.append(_sum_by_key(part, node.shape))
+            else:
+                kept.append(part)
+        if not sums:
+            return None
+        if not kept and len(sums) == len(node.shape) == 1:
+            return sums[0]
+        at = [ir.fresh_index(size) for size in node.shape]
+        total = ir.total(ir.get(each, ir.flat_position(at, node.shape)) for each in sums)
+        return ir.array(
+            ir.REAL, node.shape, ir.together([ir.loop_over(at, ir.put(total, at)), *kept])
+        )
+
+    return program.with_roots(ir.rewrite(program.roots, rule))
+
+
+def _is_scatter(update: Node) -> bool:
+    if update.op != "for" or update.args[1].op != "put" or update.args[0].varies:
+        return False
+    index, (value, *at) = update.args[0], update.args[1].args
+    # Plain arithmetic on the index reaches each place once, and needs no plan.
+    is_looked_up = any(
+        atom.op != "index" and index in atom.free for p in at for atom in ir.linear(p)
+    )
+    return value.varies and is_looked_up and not any(position.varies for position in at)
+
+
+def _sum_by_key(update: Node, shape: Sequence[Node]) -> Node:
+    index, (value, *at) = update.args[0], update.args[1].args
+    target = ir.flat_position(at, shape)
+    while value.op == "select" and ir.is_const(value.args[2], 0) and not value.args[0].varies:
+        target, value = ir.select(value.args[0], target, -1), value.args[1]
+    if value.op == "get" and not value.args[0].free and not any(p.varies for p in value.args[1:]):
+        values, source = value.args[0], ir.flat_position(value.args[1:], value.args[0].shape)
+    else:
+        values, source = ir.tabulate([index], value), index
+    pairs, count = ir.maximum(ir.size_of(index), 0), ir.element_count(shape)
+    # Where an array is empty its positions are stand-ins, which must not be written.
+    target = ir.select(ir.lt(target, count), target, -1)
+    room = ir.add(ir.add(ir.apply("floordiv", pairs, 2), ir.mul(2, count)), _HEADER)
+    inputs = ir.tabulate([index], source), ir.tabulate([index], target), pairs, count
+    plan = ir.solve("sparse", "plan", room, ir.add(ir.mul(3, count), _HEADER), *inputs)
+    return ir.solve(
+        "sparse", "gather", shape[0] if len(shape) == 1 else count, ir.ONE, plan, values
+    )
