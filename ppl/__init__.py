@@ -3,30 +3,48 @@
 fit = ppl.load("model.ppl").fit("data.csv", seed=1)
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
-from ppl.diagnostics import Diagnostic, PplError
 from ppl.version import VERSION as __version__
 
+# The command can catch Ctrl-C only once this file has run, so not even `typing` is imported here.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ppl.api import Model, compile, load
     from ppl.bound import BoundModel
+    from ppl.diagnostics import Diagnostic, PplError
+    from ppl.explain.explanation import Explanation
     from ppl.results.fit import Fit
 
-__all__ = ["BoundModel", "Diagnostic", "Fit", "Model", "PplError", "__version__", "compile", "load"]
+__all__ = [
+    "BoundModel",
+    "Diagnostic",
+    "Explanation",
+    "Fit",
+    "Model",
+    "PplError",
+    "__version__",
+    "compile",
+    "load",
+]
 
-# Start-up is part of the speed, so each is imported when it is first used.
 _HOMES = {
     "Model": "ppl.api",
     "compile": "ppl.api",
     "load": "ppl.api",
     "BoundModel": "ppl.bound",
+    "Diagnostic": "ppl.diagnostics",
+    "PplError": "ppl.diagnostics",
+    "Explanation": "ppl.explain.explanation",
     "Fit": "ppl.results.fit",
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
+    import importlib
+
     if name not in _HOMES:
         raise AttributeError(f"module 'ppl' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

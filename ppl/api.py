@@ -11,20 +11,24 @@ from typing import TYPE_CHECKING, Any
 
 from ppl.check.checker import check
 from ppl.diagnostics import Diagnostic, Source
+from ppl.options import check_options
 from ppl.syntax.parser import read_source
 
 if TYPE_CHECKING:
     from ppl.bound import BoundModel
+    from ppl.explain.explanation import Explanation
     from ppl.results.fit import Fit
 
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Reads and checks a model file. Raises PplError, with all its mistakes, if it has any."""
+    check_options(path=path)
     return Model(read_source(Path(path)), Path(path))
 
 
 def compile(source: str, name: str = "<model>") -> Model:
     """Checks a model given as text. Its imports are relative to the working directory."""
+    check_options(source=source)
     return Model(Source(name, source), None)
 
 
@@ -52,19 +56,28 @@ class Model:
         given: Sequence[str] | str = (),
         query: Sequence[str] | str = (),
         cache: bool = True,
+        stand_in: bool = False,
     ) -> BoundModel:
         """Reads the data, and checks it against the model.
 
         `data` is a path, a Polars or pandas frame, a dict of columns or of tables, or a list of
         these. `set` gives `data` scalars, `given` further conditions to observe, and `query`
         further expressions to report. Without `cache`, the model's code is compiled afresh.
+        With `stand_in` and no data, it binds made-up data, which can be planned but not fitted.
         """
         from ppl.bound import BoundModel
 
+        check_options(set=set, given=given, query=query)
         given, query = ([texts] if isinstance(texts, str) else texts for texts in (given, query))
         model = check(self._source, self._folder, given, query) if given or query else self._checked
         paths = (*filter(None, [self._path]), *model.imported)
-        return BoundModel(model, data, set, paths, cache=cache, seconds=self._seconds)
+        return BoundModel(
+            model, data, set, paths, cache=cache, seconds=self._seconds, stand_in=stand_in
+        )
+
+    def explain(self, data: Any = None, *, method: str | None = None, **inputs: Any) -> Explanation:
+        """`bind`, on made-up data if there is none, and then `BoundModel.explain`."""
+        return self.bind(data, stand_in=True, **inputs).explain(method)
 
     def fit(
         self,

@@ -1,29 +1,38 @@
 """A model with its data."""
 
+from __future__ import annotations
+
 import functools
 import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ppl.data import binding
+from ppl.data.dataset import Dataset
+from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference import planner
 from ppl.inference.density import Density
 from ppl.inference.engine import infer
+from ppl.inference.plan import Plan
 from ppl.inference.problem import Problem
 from ppl.inference.settings import Settings
 from ppl.inference.validation import validate
 from ppl.ir.model import Model
 from ppl.ir.printer import show
+from ppl.options import check_options
 from ppl.progress import Progress, Silent
 from ppl.recursion import deep_recursion
 from ppl.results.fit import Fit
 from ppl.results.posterior import PlanStep
+
+if TYPE_CHECKING:
+    from ppl.explain.explanation import Explanation
 
 
 class BoundModel:
@@ -39,20 +48,46 @@ class BoundModel:
         *,
         cache: bool,
         seconds: float,
+        stand_in: bool,
     ) -> None:
         started = time.perf_counter()
-        dataset = binding.load(model.schema, data, scalars)
+        made_up = _made_up(model, dict(scalars or {})) if stand_in and data is None else None
+        self._is_made_up = made_up is not None
+        dataset = made_up or binding.load(model.schema, data, scalars)
         reading_seconds = time.perf_counter() - started
-        self.warnings, self.paths = dataset.warnings, (*paths, *dataset.paths)
+        self.warnings, self.paths = () if made_up else dataset.warnings, (*paths, *dataset.paths)
         self._problem = Problem(model, dataset, cache=cache)
-        self._notes = [] if model.unsupported else validate(self._problem)
+        self._notes = [] if model.unsupported or made_up else validate(self._problem)
         self._binding_seconds = seconds + time.perf_counter() - started
         self._checking_seconds = self._binding_seconds - reading_seconds
 
     @deep_recursion()
     def plan(self, method: str | None = None) -> tuple[PlanStep, ...]:
         """Which method each unknown would get, and why."""
-        return planner.plan(self._problem.for_one_run(), method).steps
+        return self._planned(method)[1].steps
+
+    @deep_recursion()
+    def explain(self, method: str | None = None) -> Explanation:
+        """Each unknown's kind and method, the rewrites, and the model's graph."""
+        from ppl.explain.explanation import explain
+
+        notes = [note.message for note in self._notes]
+        return explain(*self._planned(method), notes, stand_in=self._is_made_up)
+
+    def _planned(self, method: str | None) -> tuple[Problem, Plan]:
+        check_options(method=method)
+        problem = self._problem.for_one_run()
+        try:
+            return problem, planner.plan(problem, method)
+        except PplError as error:
+            if not self._is_made_up or error.diagnostics[0].code.startswith("E05"):
+                raise
+            hint = "this happened on made-up data, which may not suit the model: give your own"
+            raise PplError(*(replace(found, hint=hint) for found in error.diagnostics)) from None
+
+    def _require_real_data(self) -> None:
+        if self._is_made_up:
+            raise PplError(Diagnostic("E0701", "made-up data can be planned, but not fitted"))
 
     @deep_recursion()
     def fit(
@@ -72,14 +107,17 @@ class BoundModel:
 
         After Ctrl-C it returns what was drawn, in a fit that is not `ok`.
         """
-        started, problem = time.perf_counter(), self._problem.for_one_run()
-        plan = planner.plan(problem, method)
+        check_options(chains=chains, draws=draws, warmup=warmup, seed=seed, threads=threads)
+        check_options(metric=metric, target_accept=target_accept, progress=progress)
+        self._require_real_data()
+        started = time.perf_counter()
+        problem, plan = self._planned(method)
         settings = Settings(
             method=plan.kernel,
             chains=chains,
             draws=draws,
             warmup=warmup,
-            seed=int.from_bytes(os.urandom(4)) >> 1 if seed is None else seed,
+            seed=int.from_bytes(os.urandom(4)) >> 1 if seed is None else int(seed),
             threads=_cores() if threads is None else threads,
             metric=metric,
             target_accept=target_accept,
@@ -96,8 +134,8 @@ class BoundModel:
     @functools.cached_property
     @deep_recursion()
     def _plain_density(self) -> Density:
-        problem = self._problem.for_one_run()
-        plan = planner.plan(problem, "nuts")
+        self._require_real_data()
+        problem, plan = self._planned("nuts")
         return Density(problem, plan.sampled, recentring=False, plan=plan)
 
     @property
@@ -122,12 +160,18 @@ class BoundModel:
         }
 
     @deep_recursion()
-    def emit(self, form: Literal["ir", "llvm"]) -> str:
+    def emit(self, form: Literal["ir", "llvm"], method: str | None = None) -> str:
         """The log density and its gradient, as the sampler would run them."""
-        problem = self._problem.for_one_run()
-        plan = planner.plan(problem, None)
+        check_options(form=form)
+        problem, plan = self._planned(method)
         kernel = Density(problem, plan.sampled, recentring=True, plan=plan).kernel
         return kernel.text if form == "llvm" else show(kernel.program)
+
+
+def _made_up(model: Model, scalars: dict[str, object]) -> Dataset | None:
+    from ppl.explain.stand_in import lacks_data, stand_in_dataset
+
+    return stand_in_dataset(model, scalars) if lacks_data(model, scalars) else None
 
 
 def _cores() -> int:

@@ -17,6 +17,10 @@ from ppl.version import VERSION
 _STANDARD_INPUT = 0
 _PATH = click.Path(path_type=Path, readable=False)
 
+given_option = click.option(
+    "--given", multiple=True, metavar="COND", help="Extra evidence. Repeatable."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Prints the result as JSON.")
 method_option = click.option("--method", metavar="NAME", help="Overrides the choice of method.")
 
 
@@ -35,7 +39,7 @@ def pplc() -> None:
 @click.argument("model", type=_PATH)
 @data_option
 @set_option
-@click.option("--given", multiple=True, metavar="COND", help="Extra evidence. Repeatable.")
+@given_option
 @click.option(
     "--query", multiple=True, metavar="EXPR", help="An extra value to report. Repeatable."
 )
@@ -55,7 +59,7 @@ def pplc() -> None:
 @click.option(
     "--target-accept", type=float, metavar="P", help="The acceptance rate that warm-up aims at."
 )
-@click.option("--json", "as_json", is_flag=True, help="Prints the result as JSON.")
+@json_option
 @click.option("--out", type=_PATH, metavar="FILE", help="Writes the draws: .parquet, .csv or .nc.")
 @click.option("--no-cache", is_flag=True, help="Compiles the model afresh.")
 @click.pass_obj
@@ -82,9 +86,8 @@ def run(
     bound = loaded.bind(data, set=scalars, given=given, query=query, cache=not no_cache)
     if out:
         refuse_overwriting(out, [*bound.paths, _STANDARD_INPUT])
-    # What cannot be run is refused here, rather than first warned of and then refused.
-    bound.plan(options["method"])
-    warn([*loaded.warnings, *bound.warnings])
+    # The model's own warnings are of what cannot be run, which the fit refuses.
+    warn(bound.warnings)
 
     from ppl.cli.delivery import deliver
 
@@ -103,9 +106,11 @@ def check(models: tuple[Path, ...], data: Data | None, scalars: dict[str, str]) 
     for path in models:
         try:
             model = ppl.load(path)
-            warn(model.warnings)
             if data or scalars:
-                warn(model.bind(data, set=scalars).warnings)
+                bound = model.bind(data, set=scalars)
+                warn(bound.warnings)
+                bound.plan()
+            warn(model.warnings)
         except PplError as error:
             tell(f"{error}\n" if len(models) > 1 else str(error))
             status = Status.USER_ERROR
@@ -118,7 +123,10 @@ def check(models: tuple[Path, ...], data: Data | None, scalars: dict[str, str]) 
 @click.argument("model", type=_PATH)
 @data_option
 @set_option
+@given_option
 @method_option
+@json_option
+@click.option("--graph", type=_PATH, metavar="FILE", help="Draws the model: .svg, .dot or .mmd.")
 @click.option(
     "--emit", type=click.Choice(["ir", "llvm"]), help="Prints the compiled log density instead."
 )
@@ -126,21 +134,29 @@ def explain(
     model: Path,
     data: Data | None,
     scalars: dict[str, str],
+    given: tuple[str, ...],
     method: str | None,
+    as_json: bool,
+    graph: Path | None,
     emit: Literal["ir", "llvm"] | None,
 ) -> Status:
-    """Show the method that each unknown gets, and why."""
-    loaded = ppl.load(model)
-    bound = loaded.bind(data, set=scalars)
-    plan = bound.plan(method)
-    warn([*loaded.warnings, *bound.warnings])
-    if emit:
-        show("\n".join(map(printable, bound.emit(emit).split("\n"))))
-    else:
-        from ppl.results.report import methods
-        from ppl.results.text import Page
+    """Show each unknown's method and why, the rewrites and the graph."""
+    import json
 
-        show(methods(plan, Page.for_stream(sys.stdout)) or "The model has no unknowns.")
+    from ppl.results.output import refuse_overwriting
+
+    if emit and as_json:
+        raise click.UsageError("--emit prints code, so it cannot go with --json")
+    bound = ppl.load(model).bind(data, set=scalars, given=given, stand_in=True)
+    warn(bound.warnings)
+    explanation = bound.explain(method)
+    if graph:
+        refuse_overwriting(graph, [*bound.paths, _STANDARD_INPUT])
+        explanation.draw(graph)
+    if emit:
+        show("\n".join(map(printable, bound.emit(emit, method).split("\n"))))
+    else:
+        show(json.dumps(explanation.to_dict()) if as_json else str(explanation))
     return Status.FINE
 
 

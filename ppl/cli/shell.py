@@ -12,7 +12,7 @@ from ppl.version import VERSION
 
 NOT_YET = frozenset({
     "simulate", "predict", "compare", "test", "experiment", "train", "fmt", "lsp",
-    "--by", "--cluster", "--save", "--report", "--graph",
+    "--by", "--cluster", "--save", "--report",
 })  # fmt: skip
 
 

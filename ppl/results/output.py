@@ -42,7 +42,7 @@ def refuse_overwriting(path: Path, inputs: Iterable[Path | int]) -> None:
     for source in inputs:
         with suppress(OSError):
             if os.path.samestat(os.stat(path), os.stat(source)):
-                message = f"`{path}` is an input of this run, and the draws would overwrite it"
+                message = f"`{path}` is an input of this run, and the output would overwrite it"
                 raise PplError(Diagnostic("E0705", message, hint="choose another name"))
 
 

@@ -130,7 +130,7 @@ def test_heavy_imports_are_left_out(arguments, heavy):
 
 
 def test_explain():
-    assert pplc("explain", *RUN[:3], "--method", "hmc").stdout.startswith("hmc  mu")
+    assert "hmc: asked for" in pplc("explain", *RUN[:3], "--method", "hmc").stdout
     assert "define " in pplc("explain", *RUN[:3], "--emit", "llvm").stdout
 
 

@@ -1,0 +1,1 @@
+"""What the compiler makes of a model: its methods, its rewrites and its graph."""

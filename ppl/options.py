@@ -1,0 +1,53 @@
+"""The types of the Python API's options. Their ranges are checked where they are used."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
+
+from ppl.diagnostics import Diagnostic, PplError
+
+_Rule = tuple[str, Callable[[object], bool]]
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _are_texts(value: object) -> bool:
+    return isinstance(value, Sequence) and all(isinstance(item, str) for item in value)
+
+
+def _optional(rule: _Rule) -> _Rule:
+    return rule[0], lambda value: value is None or rule[1](value)
+
+
+_TEXT: _Rule = "text", lambda value: isinstance(value, str)
+_WHOLE: _Rule = "a whole number", _is_whole
+_TEXTS: _Rule = "text or a list of texts", _are_texts
+_RULES: dict[str, _Rule] = {
+    "path": ("a path", lambda value: isinstance(value, str | os.PathLike)),
+    "source": ("a model's text (`ppl.load` takes a path)", _TEXT[1]),
+    "set": _optional(("a dict of names and values", lambda value: isinstance(value, Mapping))),
+    "given": _TEXTS,
+    "query": _TEXTS,
+    "method": _optional(_TEXT),
+    "metric": _TEXT,
+    "chains": _WHOLE,
+    "draws": _optional(_WHOLE),
+    "warmup": _optional(_WHOLE),
+    "threads": _optional(_WHOLE),
+    "seed": _optional(("a whole number from 0", lambda v: _is_whole(v) and str(v).isdecimal())),
+    "target_accept": _optional(("a number", lambda value: isinstance(value, Real))),
+    "progress": _optional(("an object with an `update` method", lambda v: hasattr(v, "update"))),
+    "form": ('"ir" or "llvm"', lambda value: isinstance(value, str) and value in ("ir", "llvm")),
+}
+
+
+def check_options(**options: object) -> None:
+    errors = [
+        Diagnostic("E0701", f"`{name}` must be {_RULES[name][0]}, but it is {value!r:.60}")
+        for name, value in options.items()
+        if not _RULES[name][1](value)
+    ]
+    if errors:
+        raise PplError(*errors)
