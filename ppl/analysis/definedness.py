@@ -39,6 +39,17 @@ def merged(visits: Sequence[Visit], dependence: Dependence) -> list[Visit]:
     return found
 
 
+def placed_visits(observations: Sequence[Observation], dependence: Dependence) -> list[Visit]:
+    """Those of observations whose cells no unknown picks."""
+    visits = merged([visit_of(observation) for observation in observations], dependence)
+    return [v for v in visits if all(map(dependence.is_fixed, (*v.at, *v.indices)))]
+
+
+def possible(visits: Sequence[Visit], dependence: Dependence) -> list[Visit]:
+    """As if every condition on an unknown held."""
+    return [visit._replace(guard=dependence.split(visit.guard)[0]) for visit in visits]
+
+
 def _unions(visits: list[Visit]) -> Iterator[tuple[int, Visit]]:
     last = visits[-1]
     for place, other in enumerate(visits[:-1]):

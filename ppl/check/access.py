@@ -34,6 +34,8 @@ from ppl.ir.model import Axis
 from ppl.ir.schema import Dimension, column_key
 from ppl.syntax import ast
 
+_BEYOND_ANY_ARRAY = 2**40
+
 # What other languages call things.
 _FOREIGN = {
     "range": "a..b", "pow": "a ^ b", "ln": "log", "std": "sd", "inv_logit": "sigmoid",
@@ -52,7 +54,9 @@ def unknown_name(cx: Context, name: ast.Name, known: list[str]) -> Mistake:
             hint = f"it is defined on line {span.line}; move that above this use"
             return Mistake("E0201", f"`{name.name}` is used before it is defined", hint, name.span)
         hint = f"the `{name.name}` of line {span.line} ends with its block; "
-        hint += f"to keep it, define it in every branch, or by element as `{name.name}[i]`"
+        hint += (
+            f"to keep it, define it in every branch of an `if`, or by element as `{name.name}[i]`"
+        )
     elif name.name in ("posterior", "prior"):
         hint = f"`{name.name}.mean(...)` and the like belong in a `check` statement"
     elif tables := [t for t in cx.schema.tables.values() for c in t.columns if c.name == name.name]:
@@ -78,7 +82,11 @@ def look_up(cx: Context, name: ast.Name) -> Value:
 def field(cx: Context, expression: ast.Field) -> Value:
     path = "".join(expression.span.text.split())
     root = path.partition(".")[0]
-    if path in cx.members and cx.scope.find(root) is cx.frames[0].scope.names.get(root):
+    if (
+        path in cx.members
+        and "[" not in path
+        and cx.scope.find(root) is cx.frames[0].scope.names.get(root)
+    ):
         return Indexed(cx.members[path], ()).whole()
     base, name = cx.evaluate(expression.base), expression.field
     if isinstance(base, Module):
@@ -199,9 +207,9 @@ def position(cx: Context, axis: Axis, key: Value, written: ast.Expr, owner: ast.
 
 
 def checked_position(cx: Context, place: Node, length: Node, span: Span) -> Node:
-    if place.op == "const" and cx.guard is ir.TRUE:
+    if place.op == "const" and (cx.guard is ir.TRUE or place.attr >= _BEYOND_ANY_ARRAY):
         size = length.attr if length.op == "const" else None
-        if place.attr < 0 or (size is not None and place.attr >= size):
+        if place.attr < 0 or place.attr >= (_BEYOND_ANY_ARRAY if size is None else size):
             message = f"the index {place.attr} is out of range"
             hint = "positions start at 0" + (f" and end at {size - 1}" if size else "")
             hint += "; the last is `x[len(x) - 1]`" * (place.attr < 0)

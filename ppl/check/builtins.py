@@ -109,6 +109,12 @@ def _reduced(value: Value, build: Callable[[_Elements], Node]) -> Value:
     return nest(axes, positions, Scalar(build(_Elements(value._replace(element=element)))))
 
 
+def _product(values: _Elements) -> Node:
+    """Of ints it is a real, since a few dozen factors would overflow."""
+    x = number(values.element)
+    return values.reduce("mul", x if x.type is ir.BOOL else ir.real(x))
+
+
 def _sd(values: _Elements) -> Node:
     x = number(values.element)
     squares = values.reduce("add", ir.square(ir.sub(x, values.mean(x))))
@@ -273,7 +279,7 @@ _FUNCTIONS = (
     _of_numbers("_int", ("x",), lambda x: ir.convert(x, ir.INT)),
     _of_numbers("_from_ordinal", ("position",), ir.from_ordinal),
     _reduction("sum", lambda e: e.reduce("add", number(e.element))),
-    _reduction("prod", lambda e: e.reduce("mul", number(e.element))),
+    _reduction("prod", _product),
     _reduction("logsumexp", lambda e: e.reduce("logsumexp", ir.real(number(e.element)))),
     _reduction("mean", lambda e: e.mean(number(e.element))),
     _reduction("sd", _sd),

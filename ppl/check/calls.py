@@ -225,7 +225,7 @@ def _name_returned_unknown(cx: Context, result: Value, name: str) -> None:
     node = node.args[0] if node and node.op == "within" else node
     own = node and node.op == "read" and node.attr.name.startswith(f"{name}.")
     if node and own and all(position.op == "index" for position in node.args):
-        if cx.members.pop(node.attr.name, None) and "." in name:
+        if cx.members.pop(node.attr.name, None) and cx.frames[-2].declaration:
             cx.members[name] = node.attr
         node.attr.name = name
 

@@ -38,6 +38,12 @@ class _Checker(Context):
         self.frame.public = True
 
     def evaluate(self, expression: ast.Expr) -> Value:
+        # Most expressions are names of numbers, which can hold no mistake.
+        if (
+            type(expression) is ast.Name
+            and type(found := self.scope.find(expression.name)) is Scalar
+        ):
+            return found
         return self.attempt(expression.span, lambda: expressions.evaluate(self, expression))
 
     def run_block(self, block: ast.Block, *, for_value: bool) -> Value:
@@ -132,7 +138,9 @@ def _named_reports(cx: Context) -> dict[str, Report]:
         parts = path.split(".")
         if variable.draws and not any(part.startswith("_") for part in parts):
             whole = Indexed(variable, ()).whole()
-            members.setdefault(parts[0], []).extend(_reports(cx, path, variable.span, whole))
+            members.setdefault(parts[0].partition("[")[0], []).extend(
+                _reports(cx, path, variable.span, whole)
+            )
     found = []
     for name, value in cx.scope.names.items():
         exists = cx.conditional.get(value.variable) if isinstance(value, Indexed) else None

@@ -1,7 +1,7 @@
 """Expressions: which part of the checker takes each kind."""
 
 from ppl import ir
-from ppl.check import access, branches, calls, iteration, operators
+from ppl.check import access, branches, calls, checks, iteration, operators
 from ppl.check.context import Context, Scope
 from ppl.check.shapes import dimensions_with, elementwise, listed
 from ppl.check.values import (
@@ -9,7 +9,6 @@ from ppl.check.values import (
     VOID,
     AlreadyReported,
     Array,
-    Builtin,
     Group,
     Mistake,
     Scalar,
@@ -19,11 +18,10 @@ from ppl.check.values import (
     number,
     truth,
 )
-from ppl.diagnostics import did_you_mean
-from ppl.ir.model import Axis, Report, Statistic
+from ppl.ir.model import Axis
 from ppl.syntax import ast
 
-_STATISTICS = {"mean": ("e",), "sd": ("e",), "prob": ("condition",), "quantile": ("e", "q")}
+MAX_TUPLE_WIDTH = 1_000
 
 
 def evaluate(cx: Context, written: ast.Expr) -> Value:
@@ -32,22 +30,14 @@ def evaluate(cx: Context, written: ast.Expr) -> Value:
             return access.look_up(cx, written)
         case ast.Literal(value=value):
             return Text(value) if isinstance(value, str) else Scalar(ir.const(value))
-        case ast.Binary(operator="and" | "or"):
-            return branches.short_circuit(cx, written)
         case ast.Binary():
-            left, right = cx.evaluate(written.left), cx.evaluate(written.right)
-            if left is POISON or right is POISON:
-                return POISON
-            if written.operator in operators.ON_NUMBERS:
-                _refuse_other_than_numbers(left, written.left)
-                _refuse_other_than_numbers(right, written.right)
-            return operators.binary(cx, written.operator, left, right)
+            return _binary(cx, written)
         case ast.Call():
             return calls.call(cx, written)
         case ast.Field(base=ast.Name(name="posterior" | "prior" as source)) if (
             cx.statistics is not None
         ):
-            return _statistic(source, written.field)
+            return checks.statistic(source, written.field)
         case ast.Field():
             return access.field(cx, written)
         case ast.Index():
@@ -65,7 +55,10 @@ def evaluate(cx: Context, written: ast.Expr) -> Value:
         case ast.Comprehension():
             return iteration.comprehension(cx, written)
         case ast.Tuple():
-            return Group(tuple(_items(cx, written.items)))
+            group = Group(tuple(_items(cx, written.items)))
+            if _width(group) > MAX_TUPLE_WIDTH:
+                raise Mistake("E0217", f"a tuple has at most {MAX_TUPLE_WIDTH:,} parts in all")
+            return group
         case ast.Array():
             return _array(cx, written)
     assert isinstance(written, ast.Block)
@@ -73,10 +66,30 @@ def evaluate(cx: Context, written: ast.Expr) -> Value:
         return cx.run_block(written, for_value=True)
 
 
+def _binary(cx: Context, written: ast.Binary) -> Value:
+    if written.operator in ("and", "or"):
+        return branches.short_circuit(cx, written)
+    left, right = cx.evaluate(written.left), cx.evaluate(written.right)
+    if isinstance(left, Scalar) and isinstance(right, Scalar):
+        op = operators.ARITHMETIC.get(written.operator)
+        if op and op != "pow" and not (left.dimension or right.dimension):
+            return Scalar(ir.apply(op, left.node, right.node))
+    if left is POISON or right is POISON:
+        return POISON
+    if written.operator in operators.ON_NUMBERS:
+        _refuse_other_than_numbers(left, written.left)
+        _refuse_other_than_numbers(right, written.right)
+    return operators.binary(cx, written.operator, left, right)
+
+
 def _refuse_other_than_numbers(value: Value, written: ast.Expr) -> None:
     while isinstance(value, Array):
         value = value.element
     number(value, written.span)
+
+
+def _width(value: Value) -> int:
+    return sum(map(_width, value.items)) if isinstance(value, Group) else 1
 
 
 def _items(cx: Context, written: tuple[ast.Expr, ...]) -> list[Value]:
@@ -110,39 +123,3 @@ def _array(cx: Context, written: ast.Array) -> Value:
             hint = f"{near.name} has " + ", ".join(f'"{text}"' for text in near.labels[:12])
         raise Mistake("E0209", "no declared dimension has exactly these labels", hint)
     return listed(cx, axis_of(exact[0]), [by_label[text] for text in exact[0].labels])
-
-
-def _statistic(source: str, name: ast.Name) -> Builtin:
-    """`posterior.mean` and the like, inside a `check`."""
-    kind = name.name
-    if kind not in _STATISTICS:
-        hint = did_you_mean(kind, _STATISTICS) or "it has mean, sd, prob and quantile"
-        raise Mistake("E0218", f"`{source}` has no `{kind}`", hint, name.span)
-
-    def run(cx: Context, value: Value, level: Value = VOID) -> Value:
-        probability = 0.0
-        if kind == "quantile":
-            if (q := number(level)).op != "const" or not 0 <= q.attr <= 1:
-                raise Mistake("E0204", "the level of a quantile must be a fixed number from 0 to 1")
-            probability = q.attr
-        return elementwise(cx, [value], lambda element: one(cx, element, probability))
-
-    def one(cx: Context, value: Value, probability: float) -> Value:
-        assert cx.statistics is not None
-        node = truth(value) if kind == "prob" else number(value)
-        if any(s.result in ir.postorder([node]) for s in cx.statistics):
-            raise Mistake("E0212", "one statistic cannot stand inside another")
-        # What a filter rules out is not evaluated.
-        node = ir.masked(ir.conjunction(t for t in ir.conjuncts(cx.guard) if not t.varies), node)
-        indices = tuple(loop.index for loop in cx.loops)
-        if not ir.is_rectangular(indices):
-            cx.postpone_support("a `check` inside a join")
-            raise AlreadyReported
-        axes = tuple(Axis(ir.size_of(loop.index), loop.axis.dimension) for loop in cx.loops)
-        report = Report(cx.span.text, cx.user_span(), axes, indices, node, None)
-        key = f"#statistic{len(cx.statistics)}"
-        result = ir.input_(key, ir.REAL, [axis.size for axis in axes], "argument")
-        cx.statistics.append(Statistic(source == "prior", kind, probability, report, result))
-        return Scalar(ir.get(result, *indices))
-
-    return Builtin(f"{source}.{kind}", _STATISTICS[kind], run)

@@ -27,8 +27,8 @@ from ppl.check.values import (
 from ppl.ir import Node
 from ppl.ir.model import Axis
 
-_ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "^": "pow"}
-ON_NUMBERS = frozenset({*_ARITHMETIC, "//", "%", ".."})
+ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "^": "pow"}
+ON_NUMBERS = frozenset({*ARITHMETIC, "//", "%", ".."})
 _EPOCH = datetime.date(1970, 1, 1)
 
 
@@ -61,8 +61,8 @@ def _on_numbers(cx: Context, operator: str, left: Value, right: Value) -> Value:
     is_small_power = operator == "^" and whole and a.op == b.op == "const" and 0 <= b.attr < 63
     if is_small_power and abs(power := int(a.attr) ** int(b.attr)) <= ir.LARGEST_INT:
         return Scalar(ir.const(power))
-    if operator in _ARITHMETIC:
-        return Scalar(ir.apply(_ARITHMETIC[operator], a, b))
+    if operator in ARITHMETIC:
+        return Scalar(ir.apply(ARITHMETIC[operator], a, b))
     if operator in ("//", "%"):
         if whole:
             divisible = cx.require(ir.ne(b, 0), "E0401", f"the divisor of `{operator}` is 0")

@@ -182,6 +182,13 @@ def merge(cx: Context, condition: Node, a: Value, b: Value) -> Value:
             else:
                 axis = Axis(ir.select(condition, a.axis.size, b.axis.size))
             loop = loop_over(axis)
+            if (
+                axis == b.axis
+                and isinstance(b.element, Scalar)
+                and b.position not in condition.free
+            ):
+                # A long `match` would otherwise rewrite all its later arms once for each arm.
+                loop = Loop(b.position, b.position, axis)
             with cx.looping([loop]):
                 element = merge(cx, condition, entry(a, loop.index), entry(b, loop.index))
             return Array(axis, loop.index, element)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ppl import ir
 from ppl.analysis.dependence import Dependence
-from ppl.check import branches, definitions, distributions, supports, tables
+from ppl.check import branches, checks, definitions, distributions, supports, tables
 from ppl.check.access import dimension_axis
 from ppl.check.calls import annotation_support
 from ppl.check.context import Context, Running
@@ -34,7 +34,7 @@ from ppl.check.values import (
 )
 from ppl.diagnostics import Span
 from ppl.ir import Node
-from ppl.ir.model import Check, Factor, Loop, Observation, Variable, data_cell
+from ppl.ir.model import Factor, Loop, Observation, Variable, data_cell
 from ppl.syntax import ast
 
 _FILE_LEVEL = {
@@ -122,7 +122,7 @@ def _run(cx: Context, statement: ast.Statement, for_value: bool) -> Value:
             cx.frame.exits.append((cx.frame.path, result))
             cx.frame.path = ir.FALSE
         case ast.Check():
-            _check(cx, statement)
+            checks.run_check(cx, statement)
         case ast.DimDecl():
             cx.define(statement.name, tables.declare_dimension(cx, statement))
         case ast.TableDecl():
@@ -165,7 +165,7 @@ def _let(cx: Context, statement: ast.Let) -> None:
     if isinstance(statement.value, ast.Call) and not isinstance(target, ast.Tuple):
         lasting = isinstance(target, ast.Index) or cx.scope is cx.frame.scope
         public = cx.frame.public and lasting
-        cx.binding = statement.value, cx.frame.label + names[0].name, public
+        cx.binding = statement.value, cx.frame.label + _label(cx, target), public
     if isinstance(target, ast.Index):
         definitions.define_elements(cx, target, statement.value, random=False)
         return
@@ -180,6 +180,16 @@ def _let(cx: Context, statement: ast.Let) -> None:
             cx.define(name, item)
     else:
         raise wrong_type(value, f"a tuple of {len(names)}", statement.value.span)
+
+
+def _label(cx: Context, target: ast.Expr) -> str:
+    """A call's unknowns go by an array's own name if their elements line up with the array's."""
+    if isinstance(target, ast.Index):
+        loops = cx.loops[len(cx.frame.loops) :]
+        from_zero = all(lp.position is lp.index and lp.value in (None, lp.index) for lp in loops)
+        if from_zero and [lp.name for lp in loops] == [i.span.text for i in target.indices]:
+            return target.base.span.text
+    return "".join(target.span.text.split())
 
 
 def _is_data(value: Value | None) -> bool:
@@ -282,30 +292,6 @@ def _if_continuous(
 
     if any(node.varies for node in nodes):
         cx.postponed.append((cx.user_span(), test))
-
-
-def _check(cx: Context, statement: ast.Check) -> None:
-    if cx.statistics is not None:
-        raise Mistake("E0212", "a `check` cannot stand inside another")
-    cx.statistics = []
-    try:
-        condition = truth(cx.evaluate(statement.condition), statement.condition.span)
-        statistics = tuple(cx.statistics)
-    finally:
-        cx.statistics = None
-    condition = ir.reduce_over(
-        "and", [lp.index for lp in cx.loops], ir.implies(cx.guard, condition)
-    )
-    span = cx.user_span(statement.condition.span)
-    cx.checks.append(Check(span, condition, statistics))
-
-    def test() -> Value:
-        for variable in Dependence().unknowns([condition]):
-            hint = "wrap it in `posterior.mean(...)`, `posterior.prob(...)` or the like"
-            raise Mistake("E0204", f"`{variable.name}` is unknown, so this has no one value", hint)
-        return VOID
-
-    cx.postponed.append((span, test))
 
 
 def _later_construct(cx: Context, statement: ast.ParamDecl | ast.Decide | ast.Utility) -> None:

@@ -58,6 +58,8 @@ class Array(NamedTuple):
     element: Value
 
     def at(self, position: Node) -> Value:
+        if position is self.position:
+            return self.element
         return substitute(self.element, {self.position: position})
 
 

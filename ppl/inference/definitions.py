@@ -36,11 +36,10 @@ def definition_tests(problem: Problem, observed: dict[str, list[Observation]]) -
 
 
 def _observed_once(problem: Problem, key: str, observations: list[Observation]) -> Iterator[Test]:
-    visits = definedness.merged([definedness.visit_of(o) for o in observations], problem.dependence)
-    visits = [
-        v for v in visits if all(map(problem.dependence.is_fixed, (v.guard, *v.at, *v.indices)))
-    ]
-    if not visits or (len(visits) == 1 and definedness.is_one_to_one(visits[0])):
+    """Two visits under conditions on unknowns may exclude each other, so one must be certain."""
+    visits = definedness.placed_visits(observations, problem.dependence)
+    certain = [visit for visit in visits if problem.dependence.is_fixed(visit.guard)]
+    if not certain or (len(visits) == 1 and definedness.is_one_to_one(visits[0])):
         return
     shape = problem.source(key).shape
     at = [ir.fresh_index(size) for size in shape]
@@ -52,7 +51,10 @@ def _observed_once(problem: Problem, key: str, observations: list[Observation]) 
             "E0407", message, observations[-1].span, "each cell has one distribution", place
         )
 
-    failing = ir.lt(1, definedness.counter(visits, shape)(*at))
+    failing = ir.and_(
+        ir.lt(0, definedness.counter(certain, shape)(*at)),
+        ir.lt(1, definedness.counter(definedness.possible(visits, problem.dependence), shape)(*at)),
+    )
     yield Test(loops_over([Axis(size) for size in shape], at), failing, at, explain)
 
 

@@ -105,7 +105,8 @@ def _empty(problem: Problem, key: str) -> Callable[..., Node]:
 def _tests_of_all_empty_cells(
     problem: Problem, incomplete: list[str], observed: dict[str, list[Observation]]
 ) -> Iterator[Test]:
-    """No imputed value will do in a `check`, or in the condition of the cell's own `~`."""
+    """No imputed value will do in a `check`, in the condition of the cell's own `~`, or in a
+    computed observation, where it would need a Jacobian."""
     is_fixed = problem.dependence.is_fixed
     places: list[tuple[Span, Sequence[Loop], Node, _Empty]] = [
         (check.span, (), check.condition, {key: _empty(problem, key) for key in incomplete})
@@ -115,6 +116,12 @@ def _tests_of_all_empty_cells(
         for o in observed.get(key, ()):
             if o.cell and not o.elements:
                 places.append((o.span, o.loops, o.guard, {key: partial(_is_this_empty, o.cell)}))
+    for s in problem.model.statements if incomplete else ():
+        if isinstance(s, Observation) and not s.cell:
+            inputs = (n for n in ir.postorder([s.value]) if n.op == "input" and n.type is ir.REAL)
+            keys = {node.attr.key for node in inputs}.intersection(incomplete)
+            value = ir.masked(s.guard, ir.sum_over(s.elements, s.value))
+            places.append((s.span, s.loops, value, {key: _empty(problem, key) for key in keys}))
     for span, loops, node, empty in places:
         faults = Faults(empty, is_fixed)
         fault = faults.of([node])
@@ -189,9 +196,8 @@ def _explainer(problem: Problem, faults: Faults, span: Span) -> Callable[[float]
 
 
 def _possible_visits(problem: Problem, observations: list[Observation]) -> list[definedness.Visit]:
-    visits = definedness.merged([definedness.visit_of(o) for o in observations], problem.dependence)
-    fixed = [v for v in visits if all(map(problem.dependence.is_fixed, (*v.at, *v.indices)))]
-    return [v._replace(guard=problem.dependence.split(v.guard)[0]) for v in fixed]
+    visits = definedness.placed_visits(observations, problem.dependence)
+    return definedness.possible(visits, problem.dependence)
 
 
 def _undrawn(

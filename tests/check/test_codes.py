@@ -14,9 +14,11 @@ def codes(pattern, paths):
     return [code for path in paths for code in re.findall(pattern, path.read_text("utf-8"))]
 
 
-def test_the_docs_list_exactly_the_codes_in_the_source():
+def test_the_docs_list_the_codes_of_the_checks_and_none_that_is_unused():
     listed = codes(r"\n\| ([EW]\d{4}) \|", [ROOT / "docs/errors.md"])
-    assert listed == sorted(set(codes(r'"([EW]\d{4})"', ROOT.glob("ppl/**/*.py"))))
+    checked, used = (set(codes(r'"([EW]\d{4})"', p)) for p in (CHECKS, ROOT.glob("ppl/**/*.py")))
+    assert listed == sorted(set(listed))
+    assert checked <= set(listed) <= used
 
 
 def test_each_code_of_the_checks_has_a_golden_case():

@@ -64,6 +64,15 @@ def test_a_model_that_doubles_with_each_function(monkeypatch):
     assert [found.code for found in errors(lambda: ppl.compile(source))] == ["E0217"]
 
 
+def test_a_tuple_that_doubles_with_each_line():
+    lines = ["let t0 = 1", *(f"let t{k + 1} = (t{k}, t{k})" for k in range(60))]
+    assert [found.code for found in errors(lambda: ppl.compile("\n".join(lines)))] == ["E0217"]
+
+
+def test_an_element_beyond_any_array():
+    assert [e.code for e in errors(lambda: ppl.compile(f"let x[{2**63 - 1}] = 1"))] == ["E0210"]
+
+
 def test_the_errors_shown_are_limited():
     source = "\n".join(f"let x{k} = nothing" for k in range(3000))
     assert len(errors(lambda: ppl.compile(source))) == context.MAX_ERRORS

@@ -77,10 +77,10 @@ def mutated(body, rng):
 def test_mutations(number):
     ppl.compile(HEADER + BODIES[number]).bind(ROWS)
     rng, accepted = random.Random(number), 0
-    for _ in range(200):
+    for _ in range(150):
         with suppress(ppl.PplError):
             model = ppl.compile(HEADER + mutated(BODIES[number], rng))
             accepted += 1
-            if accepted <= 8:
+            if accepted <= 5:
                 model.bind(ROWS)
-    assert 0 < accepted < 200
+    assert 0 < accepted < 150

@@ -38,6 +38,19 @@ def test_which_names_are_reported():
     }  # fmt: skip
 
 
+def test_the_calls_that_fill_an_array_keep_their_own_unknowns():
+    source = """
+    dim K = 2
+    fn step(m) { z ~ Normal(m, 1); 2 * z }
+    for k in K { let a[k] = step(0) }
+    let b[0] = step(0)
+    for t in 1..3 { let b[t] = step(5) }
+    """
+    found = draws(source, count=5)
+    np.testing.assert_allclose(found["a"], 2 * found["a.z"])
+    np.testing.assert_allclose(found["b"], 2 * np.column_stack([found["b[0].z"], found["b[t].z"]]))
+
+
 @pytest.mark.parametrize("on", [False, True])
 def test_an_array_is_reported_only_where_it_exists(on):
     model = ppl.compile("dim K = 2\ndata on: bool\nx ~ Normal(0, 1)\nif on { z[K] ~ Normal(0, 1) }")
@@ -97,6 +110,7 @@ def test_given_and_query():
 def test_checks():
     source = """
     dim K = 3
+    data n: int = 4
     mu ~ Normal(0, 1)
     observe 4 ~ Normal(mu, 1)
     x[K] ~ Normal([0, 10, 20], 1)
@@ -105,11 +119,12 @@ def test_checks():
     check abs(prior.quantile(mu, 0.975) - 1.96) < 0.2
     check all(posterior.prob(x > -6) == 1)
     for k in K where k > 0 { check posterior.mean(x[k] - x[k - 1]) > 9 }
+    check posterior.mean(mu) > 0 and all(posterior.mean(x) < 15 * (1..n))
     check posterior.prob(mu < 0) > 0.5
     for k in K { check posterior.mean(x[k]) < 15 }
     """
     checks = ppl.compile(source).fit(seed=1).posterior.checks
-    assert [check.passed for check in checks] == [True] * 5 + [False] * 2
+    assert [check.passed for check in checks] == [True] * 6 + [False] * 2
 
 
 def test_imports(tmp_path):

@@ -35,6 +35,7 @@ def test_reductions():
         "sum(a.x * b.x for a in rows for b in rows where a < b)": np.triu(np.outer(X, X), 1).sum(),
         "sum(r.x * [1, 2] for r in rows)": [X.sum(), 2 * X.sum()],
         "max([r.x, r.n] for r in rows where r.b)": [4, 3], "sum([])": 0,
+        "prod(1..31)": special.factorial(30),
         "sum(r.x for r in rows where false)": 0, "rows[argmax(rows.x)].n": 3,
     }  # fmt: skip
     assert_values(TABLE, ROWS, expected)
