@@ -5,7 +5,6 @@ Each generator draws a table, and prepares the same table as the Stan program wa
 
 import argparse
 import csv
-import json
 import shutil
 import sys
 import zlib
@@ -215,8 +214,7 @@ def write(name: str, folder: Path) -> Case:
     with (folder / "data.csv").open("w", newline="") as file:
         rows = zip(*(column.tolist() for column in made.columns.values()), strict=True)
         csv.writer(file, lineterminator="\n").writerows([made.columns, *rows])
-    for file_name, values in (("stan", made.peer.counting_from(1)), ("inits", made.peer.inits)):
-        (folder / f"{file_name}.json").write_text(json.dumps(values, default=lambda x: x.tolist()))
+    made.peer.write_json(folder)
     return made.peer
 
 
