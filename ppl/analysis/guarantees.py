@@ -22,6 +22,27 @@ class Guarantees:
             self._ranges[variable] = self._find_range(variable)
         return self._ranges[variable]
 
+    def is_finite(self, log_density: Node) -> bool:
+        """Whether no log in it can be of zero."""
+        nodes = ir.postorder(
+            [log_density], lambda n: () if n.op in ("log", "log1p", "read") else n.args
+        )
+        return ir.MINUS_INF not in nodes and all(
+            self.bounds(node.args[0]).low > 0
+            if node.op == "log"
+            else self._is_below_one(ir.neg(node.args[0]))
+            for node in nodes
+            if node.op in ("log", "log1p")
+        )
+
+    def _is_below_one(self, p: Node) -> bool:
+        """Ranges alone would round 1 less a tiny number to 1."""
+        if p.op == "select":
+            return all(map(self._is_below_one, p.args[1:]))
+        if p.op == "sub" and ir.is_const(p.args[0], 1):
+            return self.bounds(p.args[1]).low > 0
+        return p.op == "sigmoid" or self.bounds(p).high < 1
+
     def _find_range(self, variable: Variable) -> Range:
         if not variable.draws or len(variable.draws) != len(variable.definitions):
             return Range()

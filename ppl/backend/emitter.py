@@ -328,12 +328,28 @@ class Emitter:
             last = code.op("add", I64, last, code.op("mul", I64, self.value(atom), factor))
         return code.address(buffer, self._offset(shape, [*map(self.value, at[:-1]), last], 1))
 
-    def _scattered(self, shape: Sequence[Node], at: Sequence[Node]) -> str:
-        """Each lane's offset. An idle lane points at element 0."""
-        scope = self._scope
-        assert scope.mask
-        offsets = self._offset(shape, [self.value(p, scope.lanes) for p in at], scope.lanes)
-        return self.code.select(scope.mask, Kind("i64", scope.lanes), offsets, 0)
+    def _scattered(self, buffer: str, shape: Sequence[Node], at: Sequence[Node]) -> list[str]:
+        """Each lane's address. An idle lane points at element 0."""
+        code, scope = self.code, self._scope
+        assert scope.mask and scope.variable
+        listed = at[0].args[0] if len(at) == 1 and at[0].op == "get" else None
+        if (
+            listed
+            and not listed.varies
+            and at[0].args[1:] == (scope.variable,)
+            and listed.shape == scope.variable.args
+        ):
+            # Past the end of a fixed list of positions there are only zeros.
+            first = code.address(self.value(listed), scope.counter)
+            offsets = [code.load(I64, code.address(first, lane)) for lane in range(scope.lanes)]
+        else:
+            ints = Kind("i64", scope.lanes)
+            wide = self._offset(shape, [self.value(p, scope.lanes) for p in at], scope.lanes)
+            wide = code.select(scope.mask, ints, wide, 0)
+            offsets = [
+                code.let(f"extractelement {ints} {wide}, i64 {lane}") for lane in range(scope.lanes)
+            ]
+        return [code.address(buffer, offset) for offset in offsets]
 
     def _get(self, node: Node) -> str:
         source, *at = node.args
@@ -341,12 +357,13 @@ class Emitter:
         kind = kind_of(node.type, lanes)
         if address := self._address(buffer, source.shape, at):
             return code.load(kind, address)
-        stored, ints = kind.of("i64") if node.type is ir.BOOL else kind, Kind("i64", lanes)
-        places = code.let(
-            f"getelementptr i64, ptr {buffer}, {ints} {self._scattered(source.shape, at)}"
-        )
-        args = f"<{lanes} x ptr> align 8 {places}, {kind.of('i1')} splat (i1 true), {stored} poison"
-        value = code.let(f"call {stored} @llvm.masked.gather.{stored.suffix}.v{lanes}p0({args})")
+        # Single loads: on many processors the gather instruction takes three times as long.
+        stored, value = kind.of("i64") if node.type is ir.BOOL else kind, "poison"
+        for lane, address in enumerate(self._scattered(buffer, source.shape, at)):
+            element = code.load(Kind(stored.scalar), address)
+            value = code.let(
+                f"insertelement {stored} {value}, {stored.scalar} {element}, i64 {lane}"
+            )
         return code.op("icmp ne", stored, value, 0) if node.type is ir.BOOL else value
 
     def _put(self, update: Node, target: Node) -> None:
@@ -367,11 +384,8 @@ class Emitter:
             code.store(kind, value, address)
             return
         # One lane after another, since two may name the same element.
-        offsets, one = self._scattered(shape, at), Kind(kind.scalar)
-        for lane in range(scope.lanes):
-            address = code.address(
-                buffer, code.let(f"extractelement {kind.of('i64')} {offsets}, i64 {lane}")
-            )
+        one = Kind(kind.scalar)
+        for lane, address in enumerate(self._scattered(buffer, shape, at)):
             own = code.let(f"extractelement {kind} {value}, i64 {lane}")
             code.store(one, code.op(add, one, code.load(one, address), own), address)
 

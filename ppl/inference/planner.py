@@ -17,6 +17,7 @@ from ppl.inference.agenda import ASKED, Agenda
 from ppl.inference.plan import Choice, Plan, Update
 from ppl.inference.problem import Problem
 from ppl.inference.settings import METHODS as KERNELS
+from ppl.inference.squares import shorten_squares
 from ppl.ir.model import Variable
 from ppl.transform.joint import Joint
 
@@ -87,6 +88,7 @@ def _infer(agenda: Agenda, method: str | None) -> None:
         discrete.solve_networks(agenda)
         discrete.sum_out_the_rest(agenda)
     if method is None or method in requests.STRUCTURAL:
+        shorten_squares(agenda.problem, plan.joint, [*agenda.pool])
         continuous.integrate_normals(agenda)
         continuous.integrate_conjugates(agenda)
     discrete.give_gibbs_steps(agenda, asked=method == "gibbs")

@@ -14,8 +14,10 @@ from ppl import ir
 from ppl.analysis.dependence import Dependence
 from ppl.analysis.location_scale import LocationScale, Whitening, location_scale, whitening
 from ppl.ir import Node
-from ppl.ir.model import Draw
+from ppl.ir.model import Draw, Support
 from ppl.transform.constrain import Constrained, Coordinates, assigning, is_unbounded
+
+_LARGEST_GAIN = 1e90
 
 
 class Guess(NamedTuple):
@@ -38,35 +40,62 @@ class Centring(NamedTuple):
 
 
 class Recentred(NamedTuple):
+    """`mean` is what a pooled set of effects has on top of its location, on average."""
+
     constrained: Constrained
     logpdf: Node
     centring: Centring | None
+    mean: Node | None = None
 
 
-def recentre(draw: Draw, v: Coordinates, guess: Guess, dependence: Dependence) -> Recentred | None:
+def scalar_form(draw: Draw) -> LocationScale | None:
+    """Of x on the whole line, or of log x on the positive one."""
     support = draw.law.support
-    positive = ir.is_const(support.low, 0) and support.high is ir.INF
-    if support.structure or not (positive or is_unbounded(support)):
+    if draw.elements or not (is_positive(support) or is_unbounded(support)):
         return None
-    if draw.elements:
-        joint = whitening(draw) if not positive else None
+    return location_scale(
+        draw.law.logpdf, draw.variable.read(draw.at), on_log_scale=is_positive(support)
+    )
+
+
+def is_positive(support: Support) -> bool:
+    return ir.is_const(support.low, 0) and support.high is ir.INF
+
+
+def recentre(
+    draw: Draw, v: Coordinates, guess: Guess, dependence: Dependence, level: Node | None = None
+) -> Recentred | None:
+    """With a `level`, the draw is a set of effects of which the data sees only that level, and
+    their differences. Their mean is then non-centred, however sharp the differences are."""
+    support = draw.law.support
+    if draw.elements and is_unbounded(support) and not support.structure:
+        joint = whitening(draw)
         if not joint or (dependence.is_fixed(joint.root) and dependence.is_fixed(joint.mean)):
             return None
         return _of_vector(draw, joint, v, guess)
-    form = location_scale(draw.law.logpdf, draw.variable.read(draw.at), on_log_scale=positive)
-    if form is None:
+    if (form := scalar_form(draw)) is None:
         return None
-    logpdf, centring = draw.law.logpdf, None
+    logpdf, centring, mean = draw.law.logpdf, None, None
     if dependence.is_fixed(form.location) and dependence.is_fixed(form.scale):
         free, log_jacobian = _near_the_prior(form, v())
     else:
-        deviation, log_jacobian, centring = _of_scalar(form, v(), guess)
-        free = centring.free
+        if level:
+            z, log_jacobian, centring, mean = _of_effects(
+                draw.indices, level, form.scale, v(), guess
+            )
+        else:
+            z, log_jacobian, centring = _of_scalar(form.location, form.scale, v(), guess)
+        deviation = ir.mul(form.scale, z)
+        free = ir.add(form.location, deviation)
         # Taking the location off x again would lose the deviation when the scale is tiny.
-        logpdf = ir.replace(logpdf, dict.fromkeys(form.deviations, deviation))
-    value = ir.exp(free) if positive else free
-    log_jacobian = ir.add(log_jacobian, free) if positive else log_jacobian
-    return Recentred(Constrained([assigning(draw, value)], log_jacobian), logpdf, centring)
+        exact = dict.fromkeys(form.deviations, deviation)
+        tops = form.deviations or [draw.variable.read(draw.at)][: ir.is_const(form.location, 0)]
+        if is_unbounded(support):
+            exact |= {ir.div(top, form.scale): z for top in tops}
+        logpdf = ir.replace(logpdf, exact)
+    if is_positive(support):
+        free, log_jacobian = ir.exp(free), ir.add(log_jacobian, free)
+    return Recentred(Constrained([assigning(draw, free)], log_jacobian), logpdf, centring, mean)
 
 
 def _near_the_prior(form: LocationScale, v: Node) -> tuple[Node, Node]:
@@ -76,29 +105,62 @@ def _near_the_prior(form: LocationScale, v: Node) -> tuple[Node, Node]:
     return ir.add(location, ir.mul(scale, v)), ir.log(scale)
 
 
-def _of_scalar(form: LocationScale, v: Node, guess: Guess) -> tuple[Node, Node, Centring]:
-    """x - m, the log Jacobian, and the means to fit the guess."""
-    m, s = form.location, form.scale
+def _conditional(m: Node, s: Node, guess: Guess) -> tuple[Node, Node, Node]:
+    """Of z = (x - m) / s: the log of its sd, that sd, and its mean in units of the sd."""
+    r = guess.sharpness()
+    # The bound lets the sum of the logs be taken as the log of a product.
+    gain = ir.minimum(ir.square(ir.mul(s, r)), _LARGEST_GAIN)
+    sd = ir.div(1, ir.sqrt(ir.add(gain, 1)))
+    shift = ir.mul(ir.mul(ir.mul(s, ir.square(r)), sd), ir.sub(guess.value(), m))
+    return ir.mul(-0.5, ir.log1p(gain)), sd, shift
 
-    def conditional(guess: Guess) -> tuple[Node, Node, Node]:
-        """Of z = (x - m) / s: its precision less 1, its sd, and its mean in units of that."""
-        r = guess.sharpness()
-        gain = ir.square(ir.mul(s, r))
-        sd = ir.div(1, ir.sqrt(ir.add(gain, 1)))
-        return gain, sd, ir.mul(ir.mul(ir.mul(s, ir.square(r)), sd), ir.sub(guess.value(), m))
 
-    gain, sd, shift = conditional(guess)
+def _of_scalar(m: Node, s: Node, v: Node, guess: Guess) -> tuple[Node, Node, Centring]:
+    """z, the log Jacobian, and the means to fit the guess."""
+    log_sd, sd, shift = _conditional(m, s, guess)
     z = ir.mul(ir.add(v, shift), sd)
 
     def coordinate(other: Guess) -> Node:
-        _, sd, shift = conditional(other)
+        _, sd, shift = _conditional(m, s, other)
         return ir.sub(ir.div(z, sd), shift)
 
-    deviation = ir.mul(s, z)
     centring = Centring(
-        ir.add(m, deviation), lambda g: ir.div(ir.add(ir.div(g(), sd), z), s), coordinate
+        ir.add(m, ir.mul(s, z)), lambda g: ir.div(ir.add(ir.div(g(), sd), z), s), coordinate
     )
-    return deviation, ir.sub(ir.log(s), ir.mul(0.5, ir.log1p(gain))), centring
+    return z, ir.add(ir.log(s), log_sd), centring
+
+
+def _of_effects(
+    loops: list[Node], level: Node, s: Node, v: Node, guess: Guess
+) -> tuple[Node, Node, Centring, Node]:
+    """The same, with the mean of z stretched to the spread that its prior gives it."""
+
+    def total(term: Node) -> Node:
+        return ir.sum_over(loops, term)
+
+    count = ir.real(ir.maximum(ir.element_count([ir.size_of(index) for index in loops]), 1))
+    log_sd, sd, shift = _conditional(level, s, guess)
+    norm, plain = ir.sqrt(total(ir.square(sd))), ir.mul(ir.add(v, shift), sd)
+    standard = ir.div(total(ir.mul(sd, v)), norm)
+    contrast, mean = ir.sub(plain, ir.div(total(plain), count)), ir.div(standard, ir.sqrt(count))
+
+    def pull(g: Coordinates) -> Node:
+        return ir.div(ir.add(ir.add(ir.div(g(), sd), contrast), ir.div(standard, norm)), s)
+
+    def coordinate(other: Guess) -> Node:
+        _, sd, shift = _conditional(level, s, other)
+        middle = ir.add(total(ir.mul(sd, shift)), ir.mul(standard, ir.sqrt(total(ir.square(sd)))))
+        return ir.sub(ir.div(ir.add(contrast, ir.div(middle, count)), sd), shift)
+
+    stretch = ir.div(ir.log(ir.div(ir.sqrt(count), norm)), count)
+    centring = Centring(ir.add(level, ir.mul(s, contrast)), pull, coordinate)
+    is_any = ir.lt(0, ir.element_count([ir.size_of(index) for index in loops]))
+    return (
+        ir.add(contrast, mean),
+        ir.add(ir.add(ir.log(s), log_sd), stretch),
+        centring,
+        ir.masked(is_any, ir.mul(s, mean)),
+    )
 
 
 def _of_vector(draw: Draw, form: Whitening, v: Coordinates, guess: Guess) -> Recentred:

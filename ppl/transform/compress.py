@@ -163,6 +163,8 @@ class _Tables:
         addends = [n for n in ir.postorder([node], _addends) if not _addends(n)]
         if sum(len(_addends(n)) for n in ir.postorder([node], _addends)) != 2 * len(addends) - 2:
             return ir.add(*[self(arg) for arg in node.args])  # An addend stands twice.
+        if (own := _columns([node], self._row)) and self._few(own):
+            return ir.substitute(node, {self._row: self._own})  # It is one table as it stands.
         groups: list[tuple[list[str], list[Node]]] = []
         loose = []
         columns = {addend: _columns([addend], self._row) for addend in addends}

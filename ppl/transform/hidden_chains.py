@@ -38,7 +38,7 @@ def sum_out_chain(joint: Joint, variable: Variable, values: Values, key: Node) -
             if len(reads) == 2:
                 moves.append((piece, *_in_order(*reads, term)))
             singles += [(piece, read) for read in reads[: len(reads) == 1]]
-    if len(moves) != 1 or not _is_always_possible(joint, moves[0][0].node):
+    if len(moves) != 1 or not joint.guarantees.is_finite(moves[0][0].node):
         raise Obstacle("it is not a plain chain", variable.span)
     count, size = ir.element_count(shape) if len(shape) > 1 else shape[0], values.size
 
@@ -97,17 +97,6 @@ def _is_one_each(read: Node, piece: Piece) -> bool:
     """Whether each iteration of the piece is about another element."""
     atoms = [[atom for atom in ir.linear(_bare(position)) if atom.free] for position in read.args]
     return all(len(own) == 1 for own in atoms) and {own[0] for own in atoms} == set(piece.indices)
-
-
-def _is_always_possible(joint: Joint, node: Node) -> bool:
-    nodes = ir.postorder([node], lambda n: n.args if n.op not in ("log", "log1p", "read") else ())
-    bounds = joint.guarantees.bounds
-    for inner in nodes:
-        if inner is ir.MINUS_INF or (inner.op == "log" and not bounds(inner.args[0]).low > 0):
-            return False
-        if inner.op == "log1p" and not bounds(inner.args[0]).low > -1:
-            return False
-    return True
 
 
 class _Chain:

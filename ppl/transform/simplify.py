@@ -1,5 +1,6 @@
 """Small passes that each apply one kind of rule."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from ppl import ir
@@ -76,16 +77,23 @@ def _unrolled(kind: str, index: Node, body: Node) -> Node:
 
 
 def hoist_divisions(program: ir.Program) -> ir.Program:
-    """Multiplies by a reciprocal wherever that can be computed less often than the quotient."""
+    """Multiplies by a reciprocal where that is computed less often than the quotient, or shared."""
+    nodes = ir.postorder(program.roots)
+    uses = Counter(node.args[1] for node in nodes if node.op == "div" and node.varies)
+    shared: set[Node] = set()
 
     def rule(node: Node) -> Node | None:
-        if node.op != "div" or not node.varies or node.args[0].op == "const":
+        if node.op != "div" or not node.varies or ir.is_const(node.args[0], 1):
             return None
         top, bottom = node.args
-        rarer = bottom.free < node.free or not bottom.varies
-        return ir.mul(top, ir.div(1, bottom)) if rarer else None
+        rarer = top.op != "const" and (bottom.free < node.free or not bottom.varies)
+        return ir.mul(top, ir.div(1, bottom)) if rarer or bottom in shared else None
 
-    return _everywhere(program, rule)
+    rewriter = ir.Rewriter(rule)
+    for node in nodes:
+        if uses[node] > 1:
+            shared.add(rewriter(node))
+    return program.with_roots(list(map(rewriter, program.roots)))
 
 
 def expand(program: ir.Program) -> ir.Program:

@@ -108,7 +108,20 @@ def sum_out(joint: Joint, variable: Variable, finite: Mapping[Variable, Values],
         value = values.at(case, variable.type)
         return [Share(p.indices, read.args, ir.replace(p.value, {read: value})) for p, read in own]
 
-    if values.size <= _WRITTEN_OUT:
+    is_scattered = not all(is_aligned(p.indices, read.args, shape) for p, read in own)
+    if (
+        values.size == 2
+        and is_scattered
+        and all(joint.guarantees.is_finite(p.value) for p, _ in own)
+    ):
+        # Only the difference between the two cases has to be gathered for each element.
+        first, second = shares(ir.ZERO), shares(ir.ONE)
+        rest += [Term(variable.span, share.indices, share.value) for share in first]
+        gaps = [
+            a._replace(value=ir.sub(b.value, a.value)) for a, b in zip(first, second, strict=True)
+        ]
+        score = ir.masked(ir.eq(case, 1), gathered(gaps, shape)(at))
+    elif values.size <= _WRITTEN_OUT:
         score = ir.MINUS_INF
         for k in reversed(range(values.size)):
             each = gathered(shares(ir.const(k)), shape)(at)

@@ -6,15 +6,26 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ppl import ir
-from ppl.analysis.terms import Term
+from ppl.analysis.conjugacy import conjugacy
+from ppl.analysis.dependence import parents, reachable
+from ppl.analysis.ridges import Ridge, find_ridge
+from ppl.analysis.terms import Obstacle, Term
 from ppl.ir import Node
 from ppl.ir.model import Assignment, Draw, Variable
-from ppl.transform.centring import Centring, Guess, recentre
-from ppl.transform.constrain import Coordinates, assigning, constrain, coordinate_shape
+from ppl.transform.centring import Centring, Guess, Recentred, recentre, scalar_form
+from ppl.transform.constrain import (
+    Constrained,
+    Coordinates,
+    assigning,
+    constrain,
+    coordinate_shape,
+    is_unbounded,
+)
 from ppl.transform.joint import Joint
 from ppl.transform.resolve import Resolver
 
 NEXT = ".next"
+_FOLDED_SHAPES = 0.2, 0.5
 
 
 class Block(NamedTuple):
@@ -51,15 +62,37 @@ class Unconstrained:
         )
         own = {term.origin: term for term in joint.terms if term.intact and term.origin in draws}
         self.terms = [term for term in joint.terms if own.get(term.origin) is not term]
+        # Unless its term is intact, a draw's density has gone into a sum or an integral.
+        free = [draw for draw in draws if recentring and draw in own and self._ignores_state(draw)]
+        self._ridges = _ridges(joint, free)
+        self._priors = {draw: own[draw] for draw in free}
+        self._means: list[tuple[Variable, Node]] = []
         for draw in draws:
-            # Unless its term is intact, the draw's density has gone into a sum or an integral.
             flat = replace(draw.law, logpdf=ir.const(0.0))
-            self._add_block(draw, draw if draw in own else replace(draw, law=flat), recentring)
+            self._add_block(draw, draw if draw in own else replace(draw, law=flat))
+        # An intercept's coordinate is for the level that the data sees: itself plus those means.
+        for intercept, mean in self._means:
+            (assignment,) = self._assignments[intercept.draws[0]]
+            assignment.value = ir.sub(assignment.value, mean)
+
+    def _ignores_state(self, draw: Draw) -> bool:
+        """A sweep must leave the sampled unknowns as they are, so none is centred on its state."""
+        return not self._held or self._held.isdisjoint(self._dependence.unknowns([draw.law.logpdf]))
+
+    def _level(self, draw: Draw) -> Node | None:
+        if not (ridge := self._ridges.get(draw)):
+            return None
+        form = scalar_form(draw)
+        assert form
+        if not (ridge.intercept and ridge.is_location):
+            return form.location
+        (assignment,) = self._assignments[ridge.intercept.draws[0]]
+        return ir.replace(form.location, {ridge.intercept.read(()): assignment.value})
 
     def assignments_for(self, draw: Draw) -> list[Assignment]:
         return self._assignments.get(draw) or drawn_forward(draw)
 
-    def _add_block(self, original: Draw, draw: Draw, recentring: bool) -> None:
+    def _add_block(self, original: Draw, draw: Draw) -> None:
         exists, taken = self._dependence.split(draw.guard)
         at, sizes = tuple(draw.indices), [ir.size_of(index) for index in draw.indices]
         if exists is not ir.TRUE or not ir.is_rectangular(draw.indices):
@@ -68,11 +101,16 @@ class Unconstrained:
         own_shape, name = coordinate_shape(draw), f"#{len(self.blocks)}"
         coordinates = ir.input_(name, ir.REAL, [*sizes, *own_shape], "argument")
         u, guess = _reader(coordinates, at), _guess(coordinates, at, "")
-        # A sweep must leave the sampled unknowns as they are, so they cannot be centred on its own.
-        if self._held and not self._held.isdisjoint(self._dependence.unknowns([draw.law.logpdf])):
-            recentring = False
-        recentred = recentre(draw, u, guess, self._dependence) if recentring else None
-        constrained, logpdf, centring = recentred or (constrain(draw, u), draw.law.logpdf, None)
+        recentred = None
+        if prior := self._priors.get(original):
+            recentred = _folded(draw, prior, u) or recentre(
+                draw, u, guess, self._dependence, self._level(draw)
+            )
+        constrained, logpdf, centring, mean = recentred or Recentred(
+            constrain(draw, u), draw.law.logpdf, None
+        )
+        if mean and (ridge := self._ridges[draw]).intercept:
+            self._means.append((ridge.intercept, ir.mul(ridge.sign, mean)))
         # Where an unknown rules the statement out, its coordinates get a harmless prior.
         own = [ir.fresh_index(size) for size in own_shape]
         idle = ir.mul(-0.5, ir.sum_over(own, ir.add(ir.square(u(*own)), math.log(2 * math.pi))))
@@ -113,6 +151,63 @@ class Unconstrained:
                 update = ir.loop_over([*draw.indices, *draw.elements], put)
                 outputs.append(self.resolve(ir.array(ir.REAL, coordinates.shape, update)))
         return ir.Program((*self.arguments, *gradients), tuple(outputs))
+
+
+def _ridges(joint: Joint, draws: list[Draw]) -> dict[Draw, Ridge]:
+    is_fixed = joint.dependence.is_fixed
+    plain = [
+        draw
+        for draw in draws
+        if len(draw.variable.definitions) == 1
+        and draw.guard is ir.TRUE
+        and not draw.elements
+        and is_unbounded(draw.law.support)
+    ]
+    forms = {draw: form for draw in plain if draw.loops and (form := scalar_form(draw))}
+    effects = [
+        draw
+        for draw, (location, scale, _) in forms.items()
+        if ir.is_rectangular(draw.indices)
+        and not scale.free
+        and not is_fixed(scale)
+        and draw.variable not in joint.dependence.unknowns([location])
+    ]
+    intercepts = [
+        d.variable
+        for d in plain
+        if not d.at
+        and not d.loops
+        and joint.dependence.unknowns([d.law.logpdf]) in ([], [d.variable])
+    ]
+    locations = {draw.variable: forms[draw].location for draw in forms}
+    found = {}
+    for draw in effects:
+        # The effects' mean goes into the intercept, so their scale must not come from it.
+        above = reachable(joint.dependence.unknowns([forms[draw].scale]), parents)
+        usable = [intercept for intercept in intercepts if intercept not in above]
+        if ridge := find_ridge(draw.variable, locations, usable, joint.terms):
+            found[draw] = ridge
+    return found
+
+
+def _folded(draw: Draw, prior: Term, u: Coordinates) -> Recentred | None:
+    """A prior like x^(a - 1) with a small a has a long tail on the log scale, and then a cliff.
+    With x = |u|^(1 / a) near 0 it is flat there instead. Both signs of u stand for the same x."""
+    if draw.elements or len(draw.variable.definitions) > 1:
+        return None
+    try:
+        exponents = [
+            share.value for share in conjugacy(draw.variable, [prior]).shares.get("log", [])
+        ]
+    except Obstacle:
+        return None
+    exponent = ir.total(exponents)
+    if exponent.op != "const" or not _FOLDED_SHAPES[0] <= exponent.attr + 1 <= _FOLDED_SHAPES[1]:
+        return None
+    power, log_size = 1 / (exponent.attr + 1), ir.log(ir.abs_(u()))
+    assignments, log_jacobian = constrain(draw, lambda: ir.mul(power, log_size))
+    log_jacobian = ir.add(log_jacobian, ir.sub(math.log(power / 2), log_size))
+    return Recentred(Constrained(assignments, log_jacobian), draw.law.logpdf, None)
 
 
 def guess_keys(coordinates: Node, which: str) -> list[str]:
