@@ -1,7 +1,6 @@
 """Ranges that values lie in, as exact arithmetic would give them. NaN is left out of account."""
 
 import math
-import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,8 +8,8 @@ from ppl import ir
 from ppl.ir import Node
 from ppl.ir.catalogue import SPECIAL
 
-# As a lower bound it means "positive", however far the value underflows.
-_TINY = sys.float_info.min
+# A lower bound this close to 0 means only "positive", however far the value underflows.
+_TINY = 1e-300
 
 
 class Range(NamedTuple):
@@ -25,11 +24,19 @@ class Range(NamedTuple):
     def magnitude(self) -> "Range":
         return Range(max(self.low, -self.high, 0.0), max(-self.low, self.high))
 
+    @property
+    def closed(self) -> "Range":
+        """With 0 for a bound that only gives the sign, so that it can be computed with."""
+        low, high = self
+        return Range(0.0 if 0 < low <= _TINY else low, 0.0 if -_TINY <= high < 0 else high)
+
+    def above_zero_if(self, known: bool) -> "Range":
+        return Range(max(self.low, _TINY), max(self.high, _TINY)) if known else self
+
 
 def _product(a: Range, b: Range) -> Range:
-    corners = [x * y if x and y else 0.0 for x in a for y in b]
-    low = min(corners)
-    return Range(max(low, _TINY) if a.low > 0 and b.low > 0 else low, max(corners))
+    corners = [x * y if x and y else 0.0 for x in a.closed for y in b.closed]
+    return Range(min(corners), max(corners)).above_zero_if(a.low > 0 and b.low > 0)
 
 
 def _reciprocal(a: Range) -> Range:
@@ -41,8 +48,17 @@ def _reciprocal(a: Range) -> Range:
 
 
 def _sum(a: Range, b: Range) -> Range:
-    low, high = a.low + b.low, a.high + b.high
-    return Range(-math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high)
+    low, high = (x + y for x, y in zip(a.closed, b.closed, strict=True))
+    total = Range(-math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high)
+    return total.above_zero_if(min(a.low, b.low) >= 0 and max(a.low, b.low) > 0)
+
+
+def _sqrt(a: Range) -> Range:
+    return Range(*[math.sqrt(max(end, 0.0)) for end in a.closed]).above_zero_if(a.low > 0)
+
+
+def _log1p(a: Range) -> Range:
+    return Range(*[math.log1p(end) if end > -1 else -math.inf for end in a.closed])
 
 
 def _hull(a: Range, b: Range) -> Range:
@@ -60,7 +76,7 @@ def _log(a: Range) -> Range:
     )
 
 
-_ONE, _UNIT = Range(1.0, 1.0), Range(0.0, 1.0)
+_UNIT = Range(0.0, 1.0)
 _RULES: dict[str, Callable[..., Range]] = {
     "add": _sum,
     "sub": lambda a, b: _sum(a, b.negated),
@@ -70,11 +86,11 @@ _RULES: dict[str, Callable[..., Range]] = {
     "div": lambda a, b: _product(a, _reciprocal(b)),
     "square": lambda a: _product(a.magnitude, a.magnitude),
     "abs": lambda a: a.magnitude,
-    "sqrt": lambda a: Range(math.sqrt(max(a.low, 0.0)), math.sqrt(max(a.high, 0.0))),
+    "sqrt": _sqrt,
     "exp": lambda a: Range(_exp(min(a.low, 699)), _exp(a.high)),
     "expm1": lambda a: Range(-1.0 if a.low < 0 else a.low, 0.0 if a.high <= 0 else math.inf),
     "log": _log,
-    "log1p": lambda a: _log(_sum(a, _ONE)),
+    "log1p": _log1p,
     "sigmoid": lambda a: Range(_TINY, 1.0),
     "softplus": lambda a: Range(_TINY),
     "pow": lambda a, b: Range(_TINY if a.low > 0 else 0.0) if a.low >= 0 else Range(),
@@ -84,6 +100,11 @@ _RULES: dict[str, Callable[..., Range]] = {
     "refined": lambda a, _: a,
     "frozen": lambda a: a,
 }
+
+
+def _is_below(a: Range, b: Range, *, strictly: bool) -> bool:
+    top, bottom = a.closed.high, b.closed.low
+    return top < bottom or (top == bottom and (not strictly or a.high < b.low))
 
 
 class Bounds:
@@ -106,9 +127,9 @@ class Bounds:
         if node.op not in ("lt", "le"):
             return None
         a, b = self(node.args[0]), self(node.args[1])
-        if a.high < b.low or (node.op == "le" and a.high == b.low):
+        if _is_below(a, b, strictly=node.op == "lt"):
             return True
-        return False if a.low > b.high or (node.op == "lt" and a.low == b.high) else None
+        return False if _is_below(b, a, strictly=node.op == "le") else None
 
     def _compute(self, node: Node) -> Range:
         if node.op == "const":
@@ -124,7 +145,8 @@ class Bounds:
         if node.op == "special" and node.attr in SPECIAL:
             return Range(SPECIAL[node.attr].low, SPECIAL[node.attr].high)
         if node.op == "get" and node.args[0].op == "constants":
-            return Range(min(node.args[0].attr), max(node.args[0].attr))
+            values = [value for value in node.args[0].attr if value == value]
+            return Range(min(values, default=-math.inf), max(values, default=math.inf))
         if node.op == "reduce":
             return self._of_reduction(node.attr, self(ir.size_of(node.args[0])), self(node.args[1]))
         return Range()

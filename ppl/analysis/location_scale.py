@@ -1,5 +1,6 @@
 """Finding a location and a scale in a log density, by its form and not by its name."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ppl import ir
@@ -28,6 +29,19 @@ def _mentions(node: Node, x: Node) -> bool:
     return x in ir.postorder([node], lambda n: n.args if n.varies else ())
 
 
+def _always_used(logpdf: Node, x: Node) -> list[Node]:
+    """Leaves out what only one side of a choice uses, as it may be NaN on the other side."""
+
+    def children(node: Node) -> Sequence[Node]:
+        if node.op != "select" or _mentions(node.args[0], x):
+            return ir.operands(node) if node.varies else ()
+        then, otherwise = (ir.postorder([side], ir.operands) for side in node.args[1:])
+        shared = set(otherwise)
+        return [part for part in then if part in shared]
+
+    return ir.postorder([logpdf], children)
+
+
 def location_scale(logpdf: Node, x: Node, *, on_log_scale: bool) -> LocationScale | None:
     if logpdf.op == "select" and not _mentions(logpdf.args[0], x):
         condition, *branches = logpdf.args
@@ -35,16 +49,22 @@ def location_scale(logpdf: Node, x: Node, *, on_log_scale: bool) -> LocationScal
         if not any(forms):
             return None
         a, b = (form or LocationScale(ir.const(0.0), ir.const(1.0), ()) for form in forms)
-        # A numerator that is x itself may stand in the other branch too, so it is left alone.
-        deviations = tuple(d for d in (*a.deviations, *b.deviations) if d.op == "sub")
+        # A numerator that the other branch has too is not x - location there.
+        deviations = tuple(
+            deviation
+            for form, other in ((a, branches[1]), (b, branches[0]))
+            for deviation in form.deviations
+            if a.location is b.location or not _mentions(other, deviation)
+        )
         location = ir.select(condition, a.location, b.location)
         return LocationScale(location, ir.select(condition, a.scale, b.scale), deviations)
     subject = ir.log(x) if on_log_scale else x
     found = set()
-    for node in ir.postorder([logpdf], lambda n: ir.operands(n) if n.varies else ()):
+    for node in _always_used(logpdf, x):
         if node.op != "div" or _mentions(node.args[1], x):
             continue
-        top, scale = node.args
+        # A user's density may divide by a negative number. Any positive scale is a valid one.
+        top, scale = node.args[0], ir.select(ir.lt(0, node.args[1]), node.args[1], 1.0)
         if top is subject:
             found.add(LocationScale(ir.const(0.0), scale, ()))
         elif top.op == "sub" and top.args[0] is subject and not _mentions(top.args[1], x):
@@ -62,7 +82,7 @@ def whitening(draw: Draw) -> Whitening | None:
         return None
     (k,), x = draw.elements, draw.variable.read(draw.at)
     found = []
-    for node in ir.postorder([draw.law.logpdf], lambda n: ir.operands(n) if n.varies else ()):
+    for node in _always_used(draw.law.logpdf, x):
         if node.op == "routine" and node.attr == "solve_lower":
             root, right = node.args
             if (dense := ir.dense_form(right)) and right.shape == (ir.size_of(k),):

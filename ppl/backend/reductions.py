@@ -7,8 +7,9 @@ from ppl.backend.assembly import DOUBLE, Code, Kind, kind_of
 from ppl.backend.instructions import LOWERINGS
 from ppl.ir import Node
 
-# A running product is scaled down by this much whenever it has grown past it.
-_RESCALE = 2.0**300
+# A running product that has grown large is scaled down. This keeps it finite and normal for
+# factors from 1 to 1e200.
+_LARGE, _RESCALE = 2.0**350, 2.0**670
 _ACROSS_REALS = {"add": "fadd", "mul": "fmul", "min": "fminimum", "max": "fmaximum"}
 _ACROSS_INTS = {"min": "smin", "max": "smax"}
 
@@ -29,7 +30,7 @@ class Accumulator:
         code, kind, total = self._code, self._kind, self._before[0]
         if self._operation == "add_log":
             factor = code.select(mask, kind, value, 1.0) if mask else value
-            large = code.op("fcmp ogt", kind, total, _RESCALE)
+            large = code.op("fcmp ogt", kind, total, _LARGE)
             factor = code.select(large, kind, code.op("fmul", kind, factor, 1 / _RESCALE), factor)
             count = code.op("fadd", kind, self._before[1], 1.0)
             self._after = [code.op("fmul", kind, total, factor)]

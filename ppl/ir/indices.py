@@ -92,12 +92,19 @@ def _plus(a: Linear, b: Linear, factor: int) -> Linear:
     return {atom: coefficient for atom, coefficient in terms.items() if coefficient}
 
 
+def _has_room(size: Node) -> bool:
+    """In an empty range a clamp gives 0, which is not below the size."""
+    return _never_negative(_plus(linear(size), {ONE: 1}, -1))
+
+
 def _never_negative(terms: Linear) -> bool:
     """Replaces each ranged atom, innermost first, by the end of its range that does most harm."""
     while ranged := [atom for atom in terms if extent(atom)]:
         atom = max(ranged, key=lambda atom: len(atom.free))
         factor = terms[atom]
         terms = _plus(terms, {atom: factor}, -1)
+        if factor < 0 and atom.op in ("clamp", "checked") and not _has_room(atom.args[-1]):
+            return False
         if factor < 0:
             terms = _plus(terms, _plus(linear(atom.args[-1]), {ONE: 1}, -1), factor)
     return terms.keys() <= {ONE} and terms.get(ONE, 0) >= 0

@@ -56,6 +56,8 @@ class _Printer:
             self._block(f"{name} = recurrence {self._name(node.args[0])}", None, node.args[1])
         elif node.op == "get":
             self._write(f"{head}{self._name(node.args[0])}[{self.names_of(node.args[1:])}]")
+        elif node.op == "checked":
+            self._write(f"{head}checked({self.names_of(node.args)}) for line {node.attr.line}")
         else:
             attr = "" if node.attr is None else f" {node.attr}"
             self._write(f"{head}{node.op}{attr}({self.names_of(node.args)})")

@@ -4,8 +4,17 @@ from collections.abc import Iterator
 
 from ppl.ir.arrays import PARALLEL, parts
 from ppl.ir.nodes import BOOL, INT, REAL, UPDATE, Node, Type, postorder
-from ppl.ir.primitives import PRIMITIVES
+from ppl.ir.primitives import PRIMITIVES, ROUTINES
 from ppl.ir.program import Program
+
+# For each signature of a primitive, the pairs of the type that it takes and the type that it gives.
+_TYPINGS = {
+    "real": {(REAL, REAL)},
+    "number": {(REAL, REAL), (INT, INT)},
+    "compare": {(REAL, BOOL), (INT, BOOL)},
+    "logic": {(BOOL, BOOL)},
+    "int": {(INT, INT)},
+}
 
 
 def verify(program: Program) -> list[str]:
@@ -26,10 +35,17 @@ def _faults(node: Node) -> Iterator[str]:
     if node.op in PRIMITIVES:
         if any(arg.shape or arg.type is not args[0].type for arg in args):
             yield "mixes types, or takes an array"
+        elif (args[0].type, node.type) not in _TYPINGS[PRIMITIVES[node.op].signature]:
+            yield "has the wrong types"
     elif node.op in ("read", "open_size"):
         yield "refers to a variable of the model"
-    elif node.op == "select" and (args[0].type is not BOOL or args[1].type is not args[2].type):
-        yield "has the wrong types"
+    elif node.op in ("select", "within", "clamp", "checked"):
+        wanted = [BOOL, node.type, node.type] if node.op == "select" else [INT, INT]
+        if [arg.type for arg in args] != wanted or any(arg.shape for arg in args):
+            yield "has the wrong types"
+    elif node.op == "routine":
+        if [len(arg.shape) for arg in args] != list(map(len, ROUTINES[node.attr].inputs)):
+            yield "takes an array of the wrong rank"
     elif node.op == "get" and (
         len(args) - 1 != len(args[0].shape) or any(at.type is not INT for at in args[1:])
     ):
@@ -52,10 +68,9 @@ def _update_faults(
             yield from _update_faults(part.args[1], layout, ordered=False)
         elif part.op != "put" or ordered:
             yield f"holds a misplaced {part.op}"
+        elif part.attr >= len(layout):
+            yield "holds a put to no such array"
         else:
             type, rank = layout[part.attr]
-            if (
-                part.args[0].type is not (INT if type is BOOL else type)
-                or len(part.args) != rank + 1
-            ):
+            if [arg.type for arg in part.args] != [INT if type is BOOL else type, *[INT] * rank]:
                 yield "holds a put of the wrong type or rank"

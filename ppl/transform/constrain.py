@@ -57,6 +57,9 @@ def bounded(u: Node, low: Node, high: Node) -> tuple[Node, Node]:
     has_low, has_high = _is_bound(low), _is_bound(high)
     width = ir.sub(high, low)
     between = ir.add(low, ir.mul(width, ir.sigmoid(u)))
+    if not ir.is_const(low, 0):
+        # The width is rounded, so adding it back can overshoot.
+        between = ir.minimum(between, high)
     squeeze = ir.sub(ir.log(width), ir.add(ir.softplus(u), ir.softplus(ir.neg(u))))
     value = ir.select(
         has_low,
@@ -68,12 +71,17 @@ def bounded(u: Node, low: Node, high: Node) -> tuple[Node, Node]:
 
 
 def _is_bound(bound: Node) -> Node:
-    def choices(node: Node) -> Sequence[Node]:
-        return node.args if node.op in ("select", "min", "max", "convert", "reduce", "get") else ()
+    """Data and unknowns are finite, so most bounds need no test."""
 
-    for node in ir.postorder([bound], choices):
+    def sources(node: Node) -> Sequence[Node]:
+        if node.op == "read":
+            return [d.value for d in node.attr.definitions if isinstance(d, Assignment)]
+        return node.args if node.type in (ir.REAL, ir.UPDATE) else ()
+
+    for node in ir.postorder([bound], sources):
         values = node.attr if node.op == "constants" else [node.attr] * (node.op == "const")
-        if any(math.isinf(value) for value in values):
+        has_pole = node.op in ("log", "log1p", "div", "pow", "reduce")
+        if has_pole or any(math.isinf(value) for value in values):
             return ir.is_finite(bound)
     return ir.TRUE
 

@@ -139,7 +139,10 @@ def _pull_reduction(adjoints: _Adjoints, node: Node, guard: Node, value: Node) -
         alone = ir.masked(ir.eq(ir.reduce("add", index, is_zero), 1), others)
         value = ir.mul(value, ir.select(is_zero, alone, ir.div(node, body)))
     elif node.attr in ("min", "max"):
-        winner = ir.reduce("min", index, ir.select(ir.eq(body, node), index, ir.LARGEST_INT))
+        # Computed twice, the elements could round differently, and then none would match.
+        each = ir.get(ir.tabulate([index], body), index)
+        matches = ir.eq(each, ir.reduce(node.attr, index, each))
+        winner = ir.reduce("min", index, ir.select(matches, index, ir.LARGEST_INT))
         guard = ir.and_(guard, ir.eq(index, winner))
     else:
         assert node.attr == "add", node.attr
@@ -231,7 +234,9 @@ def _pull_solver(adjoints: _Adjoints, state: Node, g: Node) -> None:
     _, scratch, program, values = state.args
     slopes = ir.solve(state.attr[0], "slopes", values.shape[0], scratch, program, values, state)
     k = ir.fresh_index(values.shape[0])
-    adjoints.update(values, ir.loop(k, ir.put(ir.times(ir.get(g, ir.ZERO), ir.get(slopes, k)), [k])))
+    adjoints.update(
+        values, ir.loop(k, ir.put(ir.times(ir.get(g, ir.ZERO), ir.get(slopes, k)), [k]))
+    )
 
 
 def _pull_routine(adjoints: _Adjoints, node: Node, g: Node) -> None:
@@ -243,8 +248,10 @@ def _pull_routine(adjoints: _Adjoints, node: Node, g: Node) -> None:
         each(target, lambda *at: ir.mul(sign, ir.get(value, *at)))
 
     def transposed(matrix: Node) -> Node:
+        """An element that is not finite can only have gone into results that are not used."""
         i, j = (ir.fresh_index(size) for size in matrix.shape)
-        return ir.tabulate([j, i], ir.get(matrix, i, j))
+        element = ir.get(matrix, i, j)
+        return ir.tabulate([j, i], ir.masked(ir.is_finite(element), element))
 
     # A routine on an untaken branch may have failed, and its NaNs must stay out of the gradient.
     everywhere = [ir.fresh_index(size) for size in g.shape]

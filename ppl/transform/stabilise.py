@@ -6,7 +6,10 @@ from ppl.ir import Node
 
 
 def stabilise(program: ir.Program) -> ir.Program:
-    return program.with_roots(ir.rewrite(program.roots, _Stabiliser().rule))
+    change = ir.Rewriter(_Stabiliser().rule)
+    # The size of an argument is an expression too.
+    arguments = tuple(map(change, program.arguments))
+    return program.with_roots(list(map(change, program.roots)))._replace(arguments=arguments)
 
 
 def _one_plus(node: Node) -> Node | None:
@@ -27,6 +30,8 @@ class _Stabiliser:
         self._logs: dict[Node, Node | None] = {}
 
     def rule(self, node: Node) -> Node | None:
+        if node.op in ("eq", "ne", "lt", "le") and node.varies:
+            return _compared_with_extreme(node)
         if node.type is not ir.REAL or not node.args:
             return None
         first = node.args[0]
@@ -111,14 +116,23 @@ class _Stabiliser:
     def _is_positive(self, x: Node) -> bool:
         return self._bounds(x).low > 0
 
-    def _is_exponential(self, x: Node) -> bool:
-        """Whether it has a factor that may well underflow, unlike a positive unknown itself."""
+    def _is_exponential(self, x: Node, weighted: bool = True) -> bool:
+        """Whether it has a factor that may well underflow. The exponential of a coordinate is
+        often just a positive unknown, so it counts only alone or `weighted` by a probability."""
         if x.op == "exp":
-            return x.args[0].op not in ("input", "get")
+            return weighted or x.args[0].op not in ("input", "get")
         if x.op == "select":
-            return any(map(self._is_exponential, x.args[1:])) and self._bounds.nonnegative(x)
-        factors = x.args if x.op == "mul" else x.args[:1] if x.op == "div" else ()
-        return any(map(self._is_exponential, factors)) and self._bounds.nonnegative(x)
+            parts = x.args[1:]
+        elif x.op == "add":
+            parts = tuple(a for a in x.args if a.op != "const")
+            is_sum = len(parts) == 2 or _one_plus(x) is not None
+            return is_sum and all(self._is_exponential(a, weighted) for a in parts)
+        elif x.op in ("mul", "div"):
+            parts = x.args if x.op == "mul" else x.args[:1]
+            weighted = weighted and any(a.op in ("const", "sigmoid") for a in x.args)
+        else:
+            return False
+        return any(self._is_exponential(a, weighted) for a in parts) and self._bounds.nonnegative(x)
 
 
 def _difference(a: Node, b: Node) -> Node | None:
@@ -151,6 +165,25 @@ def _shared_branches(condition: Node, a: Node, b: Node) -> Node | None:
     if x is ir.neg(y):
         return ir.softplus(ir.mul(ir.select(condition, -1.0, 1.0), y))
     return ir.softplus(ir.select(condition, x, y))
+
+
+def _compared_with_extreme(test: Node) -> Node | None:
+    """`x[k] == max(x)` reads both sides from one array. Two loops that each computed x could round
+    differently, by fusing other operations or by using vector lanes, and then find no match."""
+    for side, extreme in enumerate(test.args):
+        if extreme.op != "reduce" or extreme.attr not in ("min", "max"):
+            continue
+        (index, body), element = extreme.args, test.args[1 - side]
+        if extreme.type is not ir.REAL or (body.op == "get" and not body.args[0].free):
+            continue
+        for at in ir.postorder([element], ir.operands):
+            if at.type is not ir.INT or at.shape or not ir.in_range(at, ir.size_of(index)):
+                continue
+            if ir.substitute(body, {index: at}) is element:
+                values = ir.tabulate([index], body)
+                sides = [ir.reduce(extreme.attr, index, ir.get(values, index)), ir.get(values, at)]
+                return ir.apply(test.op, sides[side], sides[1 - side])
+    return None
 
 
 def _is_softmax(index: Node, body: Node) -> bool:
