@@ -6,6 +6,7 @@ import math
 import time
 import weakref
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -168,14 +169,33 @@ class Kernel:
         _check(workspace)
         return result, out
 
-    def run_each(self, rows: Floats) -> Floats:
+    def run_each(self, rows: Floats, threads: int = 1) -> Floats:
         """The outputs for each row: (..., input) to (..., output)."""
         rows, count = self._checked(rows), math.prod(rows.shape[:-1])
-        out, workspace = np.empty((*rows.shape[:-1], self.output_size)), self.new_workspace()
-        if count:
-            addresses = (array.ctypes.data for array in (workspace, rows, out))
-            self._run_each(*addresses, self.input_size, self.output_size, count)
-        _check(workspace)
+        out = np.empty((*rows.shape[:-1], self.output_size))
+
+        def run(start: int, end: int) -> None:
+            workspace = self.new_workspace()
+            source = rows.ctypes.data + 8 * start * self.input_size
+            target = out.ctypes.data + 8 * start * self.output_size
+            if start < end:
+                self._run_each(
+                    workspace.ctypes.data,
+                    source,
+                    target,
+                    self.input_size,
+                    self.output_size,
+                    end - start,
+                )
+            _check(workspace)
+
+        if threads == 1:
+            run(0, count)
+            return out
+        # Many short stretches, so that Ctrl-C need not wait for long.
+        ends = [count * k // (4 * threads) for k in range(4 * threads + 1)]
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(run, ends, ends[1:]))
         return out
 
     def split(self, outputs: Floats) -> list[Floats]:

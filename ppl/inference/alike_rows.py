@@ -53,21 +53,28 @@ class AlikeRows:
         if (columns, rows) not in self._known:
             if len(columns) == 1:
                 values = self._inputs.array(columns[0]).view(np.int64)
-                found = _numbered(values[self._inputs.array(rows.attr.key)] if rows else values)
+                found = numbered(values[self._inputs.array(rows.attr.key)] if rows else values)
             else:
                 (first, _), (last, kinds) = (
                     self._codes(columns[:-1], rows),
                     self._codes(columns[-1:], rows),
                 )
-                found = _numbered(first * kinds + last)
+                found = numbered(first * kinds + last)
             self._known[columns, rows] = found
         return self._known[columns, rows]
 
 
-def _numbered(values: Integers) -> _Codes:
+def numbered(values: Integers) -> _Codes:
     """Each value's rank among the distinct ones. Small ints need no sorting."""
-    if not len(values) or values.min() < 0 or values.max() > 4 * len(values):
-        distinct, codes = np.unique(values, return_inverse=True)
-        return codes, len(distinct)
-    ranks = np.cumsum(np.bincount(values) > 0)
-    return ranks[values] - 1, int(ranks[-1])
+    if not len(values):
+        return values, 0
+    if values.min() < 0 or (highest := values.max()) > 8 * len(values):
+        order = np.argsort(values)
+        ranks = np.empty_like(order)
+        ranks[order] = np.cumsum(np.diff(values[order], prepend=values[order[0]]) != 0)
+        return ranks, int(ranks[order[-1]]) + 1
+    present = np.zeros(highest + 1, bool)
+    present[values] = True
+    (distinct,), ranks = present.nonzero(), np.empty(highest + 1, np.int64)
+    ranks[distinct] = np.arange(len(distinct))
+    return ranks[values], len(distinct)

@@ -1,5 +1,6 @@
 """Planning for continuous unknowns that have a closed form, given the rest."""
 
+from contextlib import suppress
 from functools import partial
 
 from ppl.analysis.conjugacy import conjugacy, family_of
@@ -10,6 +11,7 @@ from ppl.inference.agenda import ASKED, Agenda
 from ppl.inference.plan import Update
 from ppl.ir.model import Draw, Variable
 from ppl.transform.closed_forms import ClosedForm, closed_form, integrate_out
+from ppl.transform.dense_normals import integrate_vector
 from ppl.transform.resolve import Reader
 from ppl.transform.sweeps import Site
 
@@ -17,7 +19,7 @@ _CHAIN = "a linear-Gaussian chain, filtered and then drawn back exactly"
 _BLOCK = "jointly normal given the rest, so integrated out and drawn back exactly"
 
 
-def integrate_normals(agenda: Agenda) -> None:
+def integrate_normals(agenda: Agenda, *, asked: bool) -> None:
     plan, smooth = agenda.plan, agenda.smooth
     pool = [variable for variable in smooth if _may_integrate(agenda, variable)]
     block, obstacles = normals.normal_candidates(plan.joint, pool, smooth)
@@ -25,7 +27,9 @@ def integrate_normals(agenda: Agenda) -> None:
         agenda.pass_over([variable], _normal_method(variable), obstacle)
     for group in connected(block, plan.joint.terms):
         try:
-            moments = normals.integrate(agenda.problem, plan.joint, group, agenda.keys.stream())
+            moments = normals.integrate(
+                agenda.problem, plan.joint, group, agenda.keys.stream(), asked=asked
+            )
         except Obstacle as obstacle:
             for variable in group:
                 agenda.pass_over([variable], _normal_method(variable), obstacle)
@@ -34,6 +38,11 @@ def integrate_normals(agenda: Agenda) -> None:
         for variable in group:
             why = _CHAIN if is_chain(variable) else _BLOCK
             agenda.choose([variable], _normal_method(variable), why)
+    for variable in (v for v in pool if v in agenda.pool and len(v.axes) == 1):
+        with suppress(Obstacle):
+            _spare_sampled_children(agenda, variable)
+            integrate_vector(plan.joint, variable, agenda.keys.stream())
+            agenda.choose([variable], "conjugate", _BLOCK)
 
 
 def _normal_method(variable: Variable) -> str:

@@ -57,6 +57,7 @@ def infer(
         any(choice.method != "forward" for choice in plan.choices.values()) or plan.joint.terms
     )
     reporter = Reporter(problem, density, rows, settings.seed, numbers)
+    reporter.threads = settings.threads
     reporter.draw_continuous()
     seconds = problem.running_seconds - uncounted
     reporter.refuse_stray_indices()

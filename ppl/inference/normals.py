@@ -13,9 +13,11 @@ import numpy as np
 
 from ppl import ir
 from ppl.analysis import definedness
-from ppl.analysis.monomials import monomials
+from ppl.analysis.kinds import is_chain
+from ppl.analysis.monomials import conjugacy, monomials
 from ppl.analysis.quadratic import NotQuadratic, Product, products
 from ppl.analysis.terms import Mentions, Obstacle, Piece, Term, regrouped
+from ppl.inference.alike_rows import numbered
 from ppl.inference.problem import Problem
 from ppl.inference.target import Floats
 from ppl.ir import Node
@@ -29,6 +31,8 @@ from ppl.transform.sums import factors
 # Multiply-adds for a factorisation that is done once. One at each gradient may take this many
 # times the work of the plain terms.
 MAX_COST_ONCE, MAX_COST_RATIO = 2e10, 30
+# Products that a gradient takes, and elements that a dense metric whitens at little cost.
+_TINY_WORK, _EASY_SIZE = 64, 64
 # Below this, a pivot has lost more than half of its digits.
 _LEAST_PIVOT_RATIO = 1e-9
 
@@ -158,7 +162,7 @@ class _Block:
             for place, a in enumerate(left.slopes):
                 for b in right.slopes[place:] if is_square else right.slopes:
                     twice = 2 if is_square and a is not b else 1
-                    b = _renamed(b) if a is b else b
+                    b = _renamed(b)
                     row, column = self.number(a.node), self.number(b.node)
                     weight = ir.mul(
                         piece.weight, ir.select(ir.eq(row, column), -2.0 * twice, -1.0 * twice)
@@ -212,12 +216,15 @@ class _System:
             found.astype(np.int64).ravel()
             for found in problem.evaluate([keys for _, keys in places])
         ]
-        with problem.timing():
-            pattern = np.unique(
-                np.concatenate([np.arange(n) * (n + 1), *(k[k > 0] - 1 for k in keys)])
-            )
+        with problem.timing("gaussian_plan"):
+            ends = np.cumsum([n, *map(len, keys)])
+            # The key 0 is of an iteration that adds nothing, and goes with the first of the diagonal.
+            every = np.concatenate([np.arange(n) * (n + 1), *(np.maximum(k - 1, 0) for k in keys)])
+            codes, count = numbered(every)
+            pattern = np.empty(count, np.int64)
+            pattern[codes] = every
             schedule = sparse_normal.plan(n, *np.divmod(pattern, n), limit)
-            slots = [np.searchsorted(pattern, found - 1) for found in keys]
+            slots = np.split(codes, ends)[1:-1]
         if isinstance(schedule, sparse_normal.TooCostly):
             raise Obstacle(f"factorising its precision would take over {limit:,.0f} steps")
         self.count, self.program = size, problem.provide(schedule.program)
@@ -287,9 +294,10 @@ def _assembled(
 
 
 def integrate(
-    problem: Problem, joint: Joint, variables: Sequence[Variable], key: Node
+    problem: Problem, joint: Joint, variables: Sequence[Variable], key: Node, *, asked: bool
 ) -> dict[Variable, Moments]:
-    """Takes the block out of `joint`. Gives its moments, if at most one scale bears on them."""
+    """Takes the block out of `joint`, if that pays or is `asked` for. Gives its moments, if at
+    most one scale bears on them."""
     block = _Block(problem, joint, variables)
     if not block.size:
         raise Obstacle("it has no elements")
@@ -299,6 +307,8 @@ def integrate(
         for product in block.products
         for slope in product.left.slopes
     )
+    if not asked and not (is_fixed and _is_conjugate(block, scale)):
+        _refuse_if_easy(block, plain_work)
     limit = MAX_COST_ONCE if is_fixed else 2e5 + MAX_COST_RATIO * plain_work
     system = _System(block, limit)
     if system.moving_work > limit:
@@ -341,6 +351,34 @@ def integrate(
         for variable, own in zip(variables, map(slice, ends - block.counts, ends), strict=True)
         if len(variable.draws) == len(variable.definitions)
     }
+
+
+def _is_conjugate(block: _Block, scale: Scale | None) -> bool:
+    """Whether the common scale, if there is one, will have a closed form too."""
+    if scale is None:
+        return True
+    others = [term for term in block.joint.mentioning([scale.variable]) if term not in block.terms]
+    try:
+        found = conjugacy(
+            scale.variable, [*others, *(t for t in block.rest if scale.variable in t.variables)]
+        )
+    except Obstacle:
+        return False
+    return found.family == "gamma"
+
+
+def _refuse_if_easy(block: _Block, plain_work: float) -> None:
+    """NUTS gets more from each draw in a few dimensions than in the one or two that would be left."""
+    problem, variables = block.problem, block.variables
+    if any(map(is_chain, variables)):
+        return
+    if plain_work <= _TINY_WORK:
+        raise Obstacle("the block is so small that sampling it is quicker")
+    priors = (term for term in block.terms if isinstance(term.origin, Draw))
+    has_fixed_prior = all(v in variables for term in priors for v in term.variables)
+    rows = max(problem.sizes.iterations(product.piece.indices) for product in block.products)
+    if has_fixed_prior and block.size <= _EASY_SIZE and rows <= 2 * _EASY_SIZE:
+        raise Obstacle("it is nearly independent of the rest, so sampling it is quicker")
 
 
 def _common_scale(block: _Block) -> tuple[bool, Scale | None]:

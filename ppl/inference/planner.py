@@ -89,7 +89,7 @@ def _infer(agenda: Agenda, method: str | None) -> None:
         discrete.sum_out_the_rest(agenda)
     if method is None or method in requests.STRUCTURAL:
         shorten_squares(agenda.problem, plan.joint, [*agenda.pool])
-        continuous.integrate_normals(agenda)
+        continuous.integrate_normals(agenda, asked=method is not None)
         continuous.integrate_conjugates(agenda)
     discrete.give_gibbs_steps(agenda, asked=method == "gibbs")
     if method == "gibbs":

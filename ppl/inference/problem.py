@@ -22,6 +22,7 @@ from ppl.inference.alike_rows import AlikeRows
 from ppl.ir import Node
 from ppl.ir.model import Axis, Model, expressions
 from ppl.ir.schema import Dimension, missing_key
+from ppl.native.library import load_library
 from ppl.results import posterior
 from ppl.transform import pipeline
 from ppl.transform.resolve import Resolver
@@ -65,7 +66,10 @@ class Problem:
         return other
 
     @contextmanager
-    def timing(self) -> Iterator[None]:
+    def timing(self, *libraries: str) -> Iterator[None]:
+        """Loading the runtime's `libraries` is no part of running, so it comes first."""
+        for library in libraries:
+            load_library(library)
         started = time.perf_counter()
         try:
             yield

@@ -37,6 +37,7 @@ _KINDS: dict[ir.Type, Literal["real", "int", "bool"]] = {
     ir.BOOL: "bool",
 }
 _PRIOR_DRAWS = 4000
+_WORTH_THREADS = 2e6
 
 
 def seed_key(seed: int) -> float:
@@ -67,6 +68,7 @@ class Reporter:
         )
         self._arguments = (*(density.arguments if density else ()), SEED, DRAW_NUMBER)
         self._compile = density.compile if density else problem.kernel
+        self.threads = 1
         self._known: dict[Node, Floats] = {}
         self._reports = [
             r for r in reported(problem) if all(map(problem.dependence.is_fixed, r.indices))
@@ -92,11 +94,20 @@ class Reporter:
         """Draws back the continuous unknowns that were left out, which counts as inference."""
         sampled = self._density.variables if self._density else ()
         reads = [r for r in self._reports if r.element.op == "read" and r.element.type is ir.REAL]
-        self.draws([r for r in reads if r.element.attr.draws and r.element.attr not in sampled])
+        own = [r for r in reads if r.element.attr.draws and r.element.attr not in sampled]
+        if own:
+            # Values that add little work come along, which saves compiling these draws twice.
+            least, most = (
+                self._problem.sizes.work(self._wanted(some))[1] for some in (own, self._reports)
+            )
+            self.draws(self._reports if most < 1.3 * least else own)
+
+    def _wanted(self, reports: Sequence[Report]) -> list[Node]:
+        return [self._resolve(ir.tabulate(report.indices, report.element)) for report in reports]
 
     def draws(self, reports: Sequence[Report]) -> list[Floats]:
         """(chain, draw, *axes) for each report."""
-        wanted = [self._resolve(ir.tabulate(r.indices, r.element)) for r in reports]
+        wanted = self._wanted(reports)
         known, density, count = self._known, self._density, self._keys.size // 2
         if density and set(wanted).intersection(density.monitored) - known.keys():
             known |= zip(density.monitored, density.values(self._rows), strict=True)
@@ -105,8 +116,15 @@ class Reporter:
             _refuse_excess(
                 reports, wanted, dict(zip(rest, kernel.output_shapes, strict=True)), count
             )
+            work = count * self._problem.sizes.work(kernel.program.roots)[1]
             with self._problem.timing():
-                known |= zip(rest, kernel.split(kernel.run_each(self._inputs)), strict=True)
+                known |= zip(
+                    rest,
+                    kernel.split(
+                        kernel.run_each(self._inputs, self.threads if work > _WORTH_THREADS else 1)
+                    ),
+                    strict=True,
+                )
         return [known[node] for node in wanted]
 
     def variables(self) -> list[tuple[Report, Variable]]:

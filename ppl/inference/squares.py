@@ -15,6 +15,7 @@ from ppl.inference.problem import Problem
 from ppl.inference.target import Floats
 from ppl.ir import Node
 from ppl.ir.model import Draw, Variable
+from ppl.native.library import load_library
 from ppl.transform.joint import Joint
 from ppl.transform.sums import factors
 
@@ -73,7 +74,7 @@ def _shortened(problem: Problem, piece: Piece, mentions: Mentions) -> Piece | No
     weights, *values = problem.evaluate(
         [ir.tabulate(rows, ir.masked(piece.mask, ir.real(weight))), *tables]
     )
-    with problem.timing():
+    with problem.timing("squares"):
         short = (
             _triangle(
                 np.concatenate([v.reshape(-1, weights.size) for v in values]), weights.ravel()
@@ -142,8 +143,9 @@ def _triangle(columns: Floats, weights: Floats) -> tuple[float, Floats] | None:
     # Measured from one of its own cells, a constant column is exactly zero.
     origin = columns[:, np.argmax(weights)].copy()
     columns -= origin[:, None]
-    mean = columns @ weights / total
+    mean = np.einsum("ij,j", columns, weights) / total
     columns -= mean[:, None]
     columns *= np.sqrt(weights)
-    triangle = np.linalg.qr(columns.T, mode="r")
-    return sign, np.ascontiguousarray(np.vstack([triangle, np.sqrt(total) * (origin + mean)]).T)
+    triangle = np.zeros((len(columns), len(columns)))
+    load_library("squares").function("triangle")(triangle, columns, *columns.shape)
+    return sign, np.column_stack([triangle, np.sqrt(total) * (origin + mean)])

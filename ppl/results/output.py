@@ -64,7 +64,7 @@ def write_draws(fit: "Fit", path: Path) -> None:
 
                     write_csv(fit.draws(), temporary)
                 case _:
-                    fit.draws().write_parquet(temporary)
+                    fit.draws().write_parquet(temporary, compression="lz4", statistics=False)
     except OSError as error:
         raise _unwritable(path, _reason(error)) from None
 

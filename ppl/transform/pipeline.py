@@ -13,6 +13,7 @@ from ppl.transform.carry import carry_cheaper_values
 from ppl.transform.compress import Classifier, compress
 from ppl.transform.differentiate import gradient
 from ppl.transform.scatters import gather_scatters
+from ppl.transform.small_matrices import write_out_small_matrices
 from ppl.transform.stabilise import stabilise
 from ppl.transform.tabulate import tabulate
 
@@ -22,8 +23,10 @@ Pass = tuple[str, Callable[[ir.Program], ir.Program]]
 def with_gradient(density: ir.Program, sizes: Sizes, data: Classifier) -> ir.Program:
     """Takes a log density whose one output says whether it is allowed to be above zero."""
     passes: list[Pass] = [
+        ("powers by logs", simplify.powers_by_logs),
         ("stabilise", stabilise),
         ("choose forms", partial(simplify.choose_forms, precise=False)),
+        ("write out small matrices", write_out_small_matrices),
         ("unroll", simplify.unroll),
         ("decide comparisons", simplify.decide_comparisons),
         ("carry cheaper values", carry_cheaper_values),
@@ -53,6 +56,7 @@ def _without_gradient(program: ir.Program, sizes: Sizes, *, precise: bool) -> ir
     passes: list[Pass] = [
         ("stabilise", stabilise),
         ("choose forms", partial(simplify.choose_forms, precise=precise)),
+        ("write out small matrices", write_out_small_matrices),
         ("unroll", simplify.unroll),
         ("tabulate", partial(tabulate, sizes=sizes)),
         ("gather scatters", partial(gather_scatters, sizes=sizes)),

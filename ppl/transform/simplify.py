@@ -10,7 +10,7 @@ from ppl.transform.derivatives import lead
 
 # A nested loop of a fixed size is written out if it is at most this long, and this large then.
 MAX_UNROLLED_LENGTH = 8
-MAX_UNROLLED_NODES = 400
+MAX_UNROLLED_NODES = 1200
 
 
 def _everywhere(program: ir.Program, rule: Callable[[Node], Node | None]) -> ir.Program:
@@ -26,6 +26,27 @@ def choose_forms(program: ir.Program, *, precise: bool) -> ir.Program:
         if node.op == "threshold":
             return node.args[0]
         return ir.clamp(*node.args) if node.op == "checked" else None
+
+    return _everywhere(program, rule)
+
+
+def powers_by_logs(program: ir.Program) -> ir.Program:
+    """A power that cannot be whole is defined for no negative base, and so is exp(b log a), which
+    has no need of a library call."""
+
+    def rule(node: Node) -> Node | None:
+        if node.op != "pow" or not (node.varies and node.free):
+            return None
+        base, power = node.args
+        is_fraction = power.op == "const" and not power.attr.is_integer()
+        is_moving = power.varies and not any(
+            n.op in ("convert", "floor", "ceil", "round", "select") for n in ir.postorder([power])
+        )
+        if not (is_fraction or is_moving):
+            return None
+        at_zero = ir.select(ir.lt(0, power), 0.0, ir.select(ir.lt(power, 0), ir.INF, 1.0))
+        is_zero = ir.eq(base.args[0] if base.op == "div" else base, 0)
+        return ir.select(is_zero, at_zero, ir.exp(ir.mul(power, ir.log(base))))
 
     return _everywhere(program, rule)
 
