@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint bench clean
 
 demo: .venv/installed
 	$(BIN)/pplc examples/hierarchical/model.ppl --data examples/hierarchical/data
@@ -15,6 +15,19 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# `SYSTEMS=` races every peer on the suite, and not only each model's winners.
+PEERS ?= build/peers
+SYSTEMS ?= best
+RACE = PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -B
+bench: .venv/installed
+	@test -d "$(SUITE)" || { echo "usage: make bench SUITE=path [PEERS=dir]" >&2; exit 2; }
+	@test -d "$(PEERS)/pytensor" || benchmarks/peers/install.sh "$(PEERS)"
+	@mkdir -p build/bench
+	$(RACE) benchmarks/peers/race.py "$(SUITE)" --env "$(PEERS)" --details \
+		$(if $(SYSTEMS),--systems $(SYSTEMS)) --out build/bench/suite.json
+	$(RACE) benchmarks/applied/race.py --env "$(PEERS)" --build build/bench/stan --details \
+		--out build/bench/applied.json
 
 clean:
 	rm -rf .venv build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
