@@ -221,9 +221,10 @@ def unpack(packed: Floats, shapes: Sequence[tuple[int, ...]]) -> list[Floats]:
 def _owning_buffers(slots: memory.Slots) -> Floats:
     """Slots whose buffers are freed along with them."""
     raw = (_INT * (slots.count + memory.PADDING))()
-    array: Floats = np.ctypeslib.as_array(raw).view(np.float64)
-    weakref.finalize(array, _release, raw, list(slots.buffers)).atexit = False
-    return array
+    # A view keeps this array alive, but no view between the two.
+    base = np.ctypeslib.as_array(raw)
+    weakref.finalize(base, _release, raw, list(slots.buffers)).atexit = False
+    return base.view(np.float64)
 
 
 def _release(raw: Any, buffers: list[int]) -> None:

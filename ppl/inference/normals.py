@@ -13,8 +13,9 @@ import numpy as np
 
 from ppl import ir
 from ppl.analysis import definedness
+from ppl.analysis.conjugacy import conjugacy
 from ppl.analysis.kinds import is_chain
-from ppl.analysis.monomials import conjugacy, monomials
+from ppl.analysis.monomials import monomials
 from ppl.analysis.quadratic import NotQuadratic, Product, products
 from ppl.analysis.terms import Mentions, Obstacle, Piece, Term, regrouped
 from ppl.inference.alike_rows import numbered
@@ -35,6 +36,8 @@ MAX_COST_ONCE, MAX_COST_RATIO = 2e10, 30
 _TINY_WORK, _EASY_SIZE = 64, 64
 # Below this, a pivot has lost more than half of its digits.
 _LEAST_PIVOT_RATIO = 1e-9
+# The integral cancels against the terms at the reference point, so it must not be vast.
+_NO_DIGITS_LEFT, _LARGEST_LOG_INTEGRAL = 1e-14, 1e13
 
 
 class Scale(NamedTuple):
@@ -320,7 +323,7 @@ def integrate(
         values_node, state_node = problem.provide(values), problem.provide(state)
     else:
         values_node, state_node = system.values, system.state(system.values)
-    terms.append(Term(variables[0].span, (), ir.get(state_node, ir.ZERO)))
+    terms.append(Term(variables[0].span, (), _log_integral(state_node, is_fixed)))
     drawn = system.call("sample", system.count, values_node, state_node, key)
     spread: Reader = lambda at: ir.const(1.0)  # noqa: E731
     if scale:
@@ -379,6 +382,13 @@ def _refuse_if_easy(block: _Block, plain_work: float) -> None:
     rows = max(problem.sizes.iterations(product.piece.indices) for product in block.products)
     if has_fixed_prior and block.size <= _EASY_SIZE and rows <= 2 * _EASY_SIZE:
         raise Obstacle("it is nearly independent of the rest, so sampling it is quicker")
+
+
+def _log_integral(state: Node, is_fixed: bool) -> Node:
+    """NaN where a scale is so small that rounding would make up a mode."""
+    value, pivot_ratio = ir.get(state, ir.ZERO), ir.frozen(ir.get(state, ir.ONE))
+    is_sound = ir.and_(ir.lt(value, _LARGEST_LOG_INTEGRAL), ir.lt(_NO_DIGITS_LEFT, pivot_ratio))
+    return value if is_fixed else ir.select(is_sound, value, ir.NAN)
 
 
 def _common_scale(block: _Block) -> tuple[bool, Scale | None]:

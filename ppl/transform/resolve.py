@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from ppl import ir
-from ppl.analysis.dependence import cycles, variables_read
+from ppl.analysis.dependence import Dependence, cycles, variables_read
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.ir import Node
 from ppl.ir.model import Assignment, Draw, Loop, Statement, Variable, expressions
@@ -78,7 +78,7 @@ class Resolver:
         """One more than the largest position that a definition writes."""
         end = ir.add(self(position.args[0] if position.op in ("checked", "clamp") else position), 1)
         indices = [self(index) for index in definition.indices]
-        guard = ir.conjunction(t for t in ir.conjuncts(self(definition.guard)) if not t.varies)
+        guard = self(Dependence().split(definition.guard)[0])
         terms = ir.linear(end)
         if guard is ir.TRUE and all(atom in indices or not atom.free for atom in terms):
             last = {

@@ -107,6 +107,8 @@ def hoist_divisions(program: ir.Program) -> ir.Program:
         if node.op != "div" or not node.varies or ir.is_const(node.args[0], 1):
             return None
         top, bottom = node.args
+        if top.op == "convert":
+            return None  # 49 * (1 / 49) is not 1.
         rarer = top.op != "const" and (bottom.free < node.free or not bottom.varies)
         return ir.mul(top, ir.div(1, bottom)) if rarer or bottom in shared else None
 

@@ -4,6 +4,7 @@ Only the sums that make up the density itself are split into their terms. There 
 is what matters; a sum of differences inside a formula could lose all its digits.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 
 from ppl import ir
@@ -110,7 +111,22 @@ def multiply_for_logs(program: ir.Program) -> ir.Program:
         logs = ir.reduce("add_log", index, ir.combine("mul", factors, 1.0))
         return ir.add(ir.reduce("add", index, rest), logs)
 
-    return program._replace(result=ir.Rewriter(rule)(program.result))
+    @functools.cache
+    def term(node: Node) -> Node:
+        """Only in the density's own terms is a small absolute error enough."""
+        args = list(node.args)
+        if node.op == "eq" and args[1] is ir.INF:
+            return ir.eq(term(args[0]), ir.INF)
+        if not node.varies or node.type is not ir.REAL:
+            return node
+        if node.op == "reduce" and node.attr == "add":
+            node = ir.reduce("add", args[0], term(args[1]))
+            return rule(node) or node
+        if node.op in ("add", "sub", "neg", "select", "mul", "times"):
+            return ir.rebuild(node, [term(arg) for arg in args])
+        return node
+
+    return program._replace(result=term(program.result))
 
 
 def _addends(node: Node) -> list[Node]:

@@ -51,10 +51,10 @@ class _Tabulator:
         key = node, loops, hot
         if key not in self._results:
             table = self._table(node, loops, hot, whole) if loops else None
-            self._results[key] = table or self._rebuilt(node, loops, hot)
+            self._results[key] = table or self._rebuilt(node, loops, hot, whole)
         return self._results[key]
 
-    def _rebuilt(self, node: Node, loops: tuple[Node, ...], hot: bool) -> Node:
+    def _rebuilt(self, node: Node, loops: tuple[Node, ...], hot: bool, whole: bool) -> Node:
         if node.op in ("reduce", "for", "step"):
             variable, body = self._long_loop_inside(node) if hot else node.args
             sizes = [self.visit(size, loops, hot) for size in variable.args]
@@ -66,7 +66,7 @@ class _Tabulator:
                 resized = ir.fresh_index(sizes[0])
                 variable, new = resized, ir.substitute(new, {variable: resized})
             return ir.rebuild(node, [variable, new])
-        whole = node.op == "put"
+        whole = node.op == "put" or (whole and node.op == "convert")
         args = [self.visit(arg, loops, hot, whole and arg is node.args[0]) for arg in node.args]
         return node if tuple(args) == node.args else ir.rebuild(node, args)
 
@@ -145,7 +145,9 @@ class _Tabulator:
         atoms = (
             [opening[index] for index in indices] if indices else list(self._inner_atoms(opened))
         )
-        if indices is None and self._count(atoms[-1:]) < _SHORT:
+        # A matrix's own axes stay innermost, so that it is computed once.
+        is_matrix = node.op == "get" and node.args[0].op == "routine"
+        if indices is None and not is_matrix and self._count(atoms[-1:]) < _SHORT:
             atoms.sort(key=lambda atom: self._count([atom]))
         positions = [ir.fresh_index(_range(atom)) for atom in atoms]
         element = ir.replace(

@@ -96,7 +96,7 @@ class Unconstrained:
         exists, taken = self._dependence.split(draw.guard)
         at, sizes = tuple(draw.indices), [ir.size_of(index) for index in draw.indices]
         if exists is not ir.TRUE or not ir.is_rectangular(draw.indices):
-            position, count = ir.numbering(draw.indices, exists)
+            position, count = ir.numbering(draw.indices, self.resolve(exists))
             at, sizes = (position,), [count]
         own_shape, name = coordinate_shape(draw), f"#{len(self.blocks)}"
         coordinates = ir.input_(name, ir.REAL, [*sizes, *own_shape], "argument")
