@@ -30,7 +30,7 @@ from ppl.check.values import (
 )
 from ppl.diagnostics import PplError, Span
 from ppl.ir import Node
-from ppl.ir.model import DRAW_NUMBER, SEED, Law, Loop, Requirement, attach_definitions
+from ppl.ir.model import DRAW_NUMBER, SEED, Law, Loop, Requirement, attach_definitions, next_order
 from ppl.syntax import ast
 
 
@@ -194,6 +194,7 @@ def _is_improper(value: Value) -> bool:
 def _sampler(cx: Context, distribution: Value, elements: Sequence[Node]) -> Callable[[], Node]:
     """Most statements are never run forward, so their draws are written out only on demand."""
     loops, guard, span, site = cx.loops, cx.guard, cx.user_span(), next(cx.site_numbers)
+    order = next_order()
 
     def written_out() -> tuple[Context, Value]:
         later = cx.fork()
@@ -215,6 +216,9 @@ def _sampler(cx: Context, distribution: Value, elements: Sequence[Node]) -> Call
         later, value = cx.lessons.settle(written_out)
         if errors := later.diagnostics or later.unsupported:
             raise PplError(*errors)
+        # Within a recurrence they must run just before the draw.
+        for place, statement in enumerate(later.statements):
+            statement.order = order + place / len(later.statements)
         attach_definitions(later.statements)
         return number_of(element_at(value, elements))
 

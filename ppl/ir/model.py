@@ -21,6 +21,7 @@ from ppl.ir.schema import Dimension, Schema
 # The arguments from which every random key is derived.
 SEED = input_("#seed", INT, role="argument")
 DRAW_NUMBER = input_("#draw", INT, role="argument")
+next_order = itertools.count().__next__
 
 Structure = Literal["simplex", "correlation", "covariance", "zero_sum", "ordered"]
 
@@ -103,7 +104,7 @@ class Statement:
     span: Span
     loops: tuple[Loop, ...]
     guard: Node
-    order: int = field(default_factory=itertools.count().__next__, kw_only=True)
+    order: float = field(default_factory=next_order, kw_only=True)
 
     @property
     def indices(self) -> list[Node]:

@@ -7,9 +7,7 @@ from functools import partial
 from ppl import ir
 from ppl.ir import Node
 from ppl.ir.model import (
-    Assignment,
     Axis,
-    Completeness,
     Draw,
     Law,
     Loop,
@@ -19,12 +17,12 @@ from ppl.ir.model import (
     Requirement,
     Statement,
     Variable,
-    attach_definitions,
     cell_source,
     mapped,
     source_key,
 )
 from ppl.ir.schema import Dimension, missing_key
+from ppl.transform.copying import Copier
 
 
 def is_missing(cell: Node) -> Node:
@@ -60,29 +58,18 @@ def with_missing(
                 Report(key, variable.span, axes, at, variable.read(at), support.dimension, present)
             )
 
-    # Statements share variables, so the variables are copied along with them.
-    copies: dict[Variable, Variable] = {}
-
-    def copy(variable: Variable) -> Variable:
-        if variable not in copies:
-            copies[variable] = replace(variable, definitions=[])
-        return copies[variable]
-
     def rule(node: Node) -> Node | None:
-        if node.op == "read" and node.attr not in unknowns.values():
-            return copy(node.attr).read(node.args)
         source, at = cell_source(node)
         if source.op == "input" and source.attr.key in unknowns and not node.shape:
             return ir.select(is_missing(node), unknowns[source.attr.key].read(at), node)
         return None
 
-    filled = ir.Rewriter(rule)
+    copier = Copier(model, rule)
+    filled = copier.expression
     statements: list[Statement] = []
     for statement in model.statements:
         observation = statement.observation if isinstance(statement, Requirement) else statement
-        new = mapped(statement, filled)
-        if isinstance(new, Assignment | Draw | Completeness):
-            new.variable = copy(new.variable)
+        new = copier.statement(statement)
         if isinstance(observation, Observation) and observation in affected:
             cell = affected[observation]
             unknown = unknowns.get(source_key(cell))
@@ -94,20 +81,7 @@ def with_missing(
                 new.guard = ir.and_(new.guard, ir.not_(is_missing(cell)))
                 new = mapped(new, partial(ir.replace, replacements={filled(cell): cell}))
         statements.append(new)
-    attach_definitions(statements)
-
-    def report(old: Report) -> Report:
-        return old._replace(element=filled(old.element))
-
-    checks = [
-        check._replace(
-            statistics=tuple(s._replace(report=report(s.report)) for s in check.statistics)
-        )
-        for check in model.checks
-    ]
-    return replace(
-        model, statements=statements, reports=[*map(report, model.reports), *reports], checks=checks
-    )
+    return copier.model(statements, reports)
 
 
 def _draw(
