@@ -61,10 +61,8 @@ class Guarantees:
         if not node.varies:
             return None
         args = node.args
-        if node.op == "reduce" and node.attr == "add" and _is_whole_last_axis(args[1], args[0]):
-            return {"simplex": ir.const(1.0), "zero_sum": ir.const(0.0)}.get(
-                structure(args[1]) or ""
-            )
+        if node.op == "reduce" and node.attr == "add":
+            return _known_total(*args)
         if node.op == "lt" and ir.is_const(args[0], 0) and (root := _diagonal_of(args[1])):
             is_root = root.op == "routine" and root.attr == "cholesky"
             if is_root and structure(whole_matrix(root.args[0])) in ("covariance", "correlation"):
@@ -79,7 +77,44 @@ class Guarantees:
                 return ir.const(0.0)
         if node.op in ("lt", "le") and (decided := self.bounds.decide(node)) is not None:
             return ir.const(decided)
+        if node.op in ("lt", "le") and ir.is_const(args[0], 0):
+            return self._by_sign(node.op, args[1])
         return None
+
+    def _by_sign(self, op: str, value: Node) -> Node | None:
+        """A comparison with zero, without the factors that are known to be positive."""
+
+        def compared(part: Node) -> Node:
+            return self.simplified(ir.apply(op, 0.0, part))
+
+        args = value.args
+        if value.op == "select":
+            return ir.select(args[0], compared(args[1]), compared(args[2]))
+        if value.op == "mul" and self.bounds(args[0]).low > 0:
+            return compared(args[1])
+        if value.op in ("mul", "div") and self.bounds(args[1]).low > 0:
+            return compared(args[0])
+        return None
+
+
+def _known_total(index: Node, body: Node) -> Node | None:
+    if body.op == "select" and index not in body.args[0].free:
+        test, then, otherwise = body.args
+        first, second = _known_total(index, then), _known_total(index, otherwise)
+        if not (first or second):
+            return None
+        return ir.select(
+            test,
+            first or ir.reduce("add", index, then),
+            second or ir.reduce("add", index, otherwise),
+        )
+    if _is_whole_last_axis(body, index):
+        return {"simplex": ir.const(1.0), "zero_sum": ir.const(0.0)}.get(structure(body) or "")
+    if ir.is_const(ir.size_of(index), 2) and body.op == "select":
+        first, second = (ir.substitute(body, {index: k}) for k in (ir.ZERO, ir.ONE))
+        if second is ir.sub(1.0, first) or first is ir.sub(1.0, second):
+            return ir.const(1.0)
+    return None
 
 
 def structure(read: Node | None) -> str | None:

@@ -6,7 +6,7 @@ from ppl import ir
 from ppl.analysis.terms import Mentions
 from ppl.ir import Node
 
-_EXPONENTS = {"sqrt": 0.5, "square": 2.0, "neg": 1.0}
+_EXPONENTS = {"sqrt": 0.5, "square": 2.0, "neg": 1.0, "abs": 1.0}
 
 
 class Monomial(NamedTuple):
@@ -51,6 +51,11 @@ def _expand(node: Node, mentions: Mentions) -> list[Monomial]:
     if node.op in ("mul", "div"):
         left, right = (_expand(arg, mentions) for arg in args)
         return [_product(node.op, a, b) for a in left for b in right]
+    if node.op == "exp" and args[0].op == "log":
+        return _expand(args[0].args[0], mentions)
+    if node.op == "exp" and args[0].op in ("add", "sub"):
+        combine = ir.mul if args[0].op == "add" else ir.div
+        return _expand(combine(*map(ir.exp, args[0].args)), mentions)
     raise _NoMonomial
 
 

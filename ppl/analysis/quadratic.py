@@ -71,13 +71,38 @@ def affine(node: Node, mentions: Mentions) -> Affine:
             return None
         if node.op == "get" and not any(map(mentions, node.args[1:])):
             return _of_element(piece, mentions)
+        if node.op == "read" and node.attr in mentions.variables:
+            return _over_choices(piece, mentions)
         return split(piece, mentions)
 
     slopes = tuple(piece for piece in pieces(whole(node), step) if mentions(piece.node))
     for slope in slopes:
         if slope.node.op != "read" or any(position.varies for position in slope.node.args):
-            raise NotQuadratic(slope.node)
+            raise NotQuadratic(_culprit(slope.node, mentions))
     return Affine(node, slopes)
+
+
+def _culprit(node: Node, mentions: Mentions) -> Node:
+    """Of a product, it is enough to leave one side out: a coefficient, and not the states."""
+    if node.op == "div":
+        return node.args[1]
+    if node.op == "mul":
+        ranks = [max(len(read.args) for read in mentions.reads(side)) for side in node.args]
+        return node if ranks[0] == ranks[1] else node.args[ranks[1] < ranks[0]]
+    return node
+
+
+def _over_choices(piece: Piece, mentions: Mentions) -> list[Piece] | None:
+    """A read at a position that a discrete unknown picks, as a sum over all positions."""
+    read = piece.node
+    for axis, position in enumerate(read.args):
+        size = ir.extent(position)
+        if position.varies and size and not size.varies and not mentions(position):
+            k = ir.fresh_index(size)
+            each = read.attr.read([*read.args[:axis], k, *read.args[axis + 1 :]])
+            inside = piece._replace(indices=(*piece.indices, k))
+            return [inside.holding(each, mask=ir.eq(k, position))]
+    return None
 
 
 def _of_element(piece: Piece, mentions: Mentions) -> list[Piece] | None:

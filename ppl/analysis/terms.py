@@ -136,7 +136,7 @@ def split(piece: Piece, mentions: Mentions) -> list[Piece] | None:
         case "select" if not mentions(args[0]):
             sides = (args[1], args[0]), (args[2], ir.not_(args[0]))
             return [piece.holding(side, mask=taken) for side, taken in sides]
-        case "reduce" if node.attr == "add" and not mentions(args[0]):
+        case "reduce" if node.attr == "add" and not args[0].varies:
             index, body = opened(node)
             return [piece._replace(indices=(*piece.indices, index), node=ir.real(body))]
     return None

@@ -70,6 +70,7 @@ def integrate_conjugates(agenda: Agenda) -> None:
 
 def update_conjugates(agenda: Agenda) -> None:
     """For plain Gibbs: each conjugate variable is drawn from its full conditional."""
+    _update_normals(agenda)
     for variable in agenda.smooth:
         try:
             _spare_supports(agenda, variable)
@@ -82,6 +83,20 @@ def update_conjugates(agenda: Agenda) -> None:
             continue
         agenda.plan.updates.append(Update(variable, partial(_all_at_once, form.draw), []))
         agenda.choose([variable], "gibbs", ASKED)
+
+
+def _update_normals(agenda: Agenda) -> None:
+    """A block's variables share one random key, so together they are one draw of the block."""
+    plan = agenda.plan
+    pool = [variable for variable in agenda.smooth if variable not in agenda.shaping]
+    for group in connected(normals.normal_candidates(plan.joint, pool, ())[0], plan.joint.terms):
+        without = plan.joint.copy()
+        try:
+            normals.integrate(agenda.problem, without, group, agenda.keys.stream(), asked=True)
+        except Obstacle:
+            continue
+        plan.updates += [Update(v, partial(_all_at_once, without.recoveries[v]), []) for v in group]
+        agenda.choose(group, "gibbs", ASKED)
 
 
 def _all_at_once(draw: Reader, site: Site) -> Reader:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl import ir
+from ppl.analysis.dependence import Dependence
 from ppl.analysis.terms import Term
 from ppl.backend.kernel import Kernel, unpack
 from ppl.diagnostics import Diagnostic, show_number
@@ -164,9 +165,10 @@ class Density(Target):
             return None
         problem, row = self.problem, positions[0, -1]
         dimensions = symmetry.candidates(problem, self.variables)
-        point = dict(zip(self.variables, self.values(row), strict=True))
+        rows = np.concatenate([chain[:: max(len(chain) // 3, 1)] for chain in positions[:4]])
+        points = dict(zip(self.variables, self.values(rows), strict=True))
         self._unlabelled = found = dimensions and symmetry.interchangeable(
-            problem, self.plan.joint, point, dimensions
+            problem, self.plan.joint, points, dimensions
         )
         if not found:
             return None
@@ -243,7 +245,7 @@ def _whole(variable: Variable) -> Node:
         at = [ir.fresh_index(size) for size in variable.shape]
         return ir.tabulate(at, variable.read(at))
     (draw,) = variable.draws
-    put = ir.put(ir.masked(draw.guard, variable.read(draw.at)), draw.at)
+    put = ir.put(ir.masked(Dependence().split(draw.guard)[0], variable.read(draw.at)), draw.at)
     return ir.array(
         variable.type, variable.shape, ir.loop_over([*draw.indices, *draw.elements], put)
     )

@@ -156,13 +156,14 @@ def _sum_out_one(agenda: Agenda) -> bool:
     return False
 
 
-def collapse(agenda: Agenda) -> None:
+def collapse(agenda: Agenda, *, asked: bool) -> None:
     """Where discrete variables only add to the counts of Dirichlet ones, and there is no other
-    unknown, the counts are all that a Gibbs step needs."""
+    unknown, the counts are all that a Gibbs step needs. A single vector of weights is too few
+    coordinates for that to beat an exact sum."""
     for group in connected(list(agenda.pool), agenda.plan.joint.terms):
         discrete = [variable for variable in group if variable in agenda.plan.finite]
         proportions = [variable for variable in group if family_of(variable) == "dirichlet"]
-        if discrete and proportions:
+        if discrete and any(asked or len(variable.axes) > 1 for variable in proportions):
             try:
                 _collapse(agenda, discrete, proportions)
             except Obstacle as obstacle:
@@ -182,11 +183,14 @@ def _collapse(agenda: Agenda, discrete: list[Variable], proportions: list[Variab
         for term in terms:
             if any(other not in plan.finite for other in term.variables):
                 raise Obstacle("other continuous unknowns bear on it too", term.span)
-        counts = (collapsed.counts_of(joint, form.conjugacy, variable) for form in forms)
+        counts = [c for f in forms if (c := collapsed.counts_of(joint, f.conjugacy, variable))]
+        for family in counts:
+            if not agenda.problem.evaluate([family.is_one_each])[0]:
+                raise collapsed.too_many_counts(variable, family.proportions)
         step = partial(
             collapsed.step,
             terms=terms,
-            families=list(filter(None, counts)),
+            families=counts,
             values=plan.finite[variable],
             key=agenda.keys.stream(),
         )

@@ -11,6 +11,7 @@ from ppl import ir
 from ppl.analysis.dependence import reachable
 from ppl.analysis.jumps import is_cliff, jumps
 from ppl.analysis.kinds import has_structure, is_continuous, why_not_drawable
+from ppl.analysis.terms import Obstacle
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference import continuous, discrete, requests
 from ppl.inference.agenda import ASKED, Agenda
@@ -18,11 +19,14 @@ from ppl.inference.plan import Choice, Plan, Update
 from ppl.inference.problem import Problem
 from ppl.inference.settings import METHODS as KERNELS
 from ppl.inference.squares import shorten_squares
+from ppl.inference.walls import settle_walls
 from ppl.ir.model import Variable
+from ppl.transform.free_draws import free_draws
 from ppl.transform.joint import Joint
 
 # An array that only meets a wall is still better off with NUTS if it is longer than this.
 _LONGEST_SLICED_AT_WALLS = 50
+_FROM_THE_PRIOR = ("importance", "forward")
 _FORWARD = Choice("forward", "nothing observed depends on them, so they are drawn exactly")
 _TOO_MANY = "whole numbers with too many values to sum over"
 
@@ -31,12 +35,15 @@ def plan(problem: Problem, method: str | None) -> Plan:
     requests.check_name(method)
     if problem.model.unsupported:
         raise PplError(*problem.model.unsupported)
+    if method not in _FROM_THE_PRIOR:
+        problem.use(free_draws(problem.model))
     unknowns = problem.model.unknowns
     plan = Plan(Joint(problem.model), method if method in KERNELS else "nuts")
     plan.finite = discrete.finite_values(problem, plan.joint, unknowns)
+    settle_walls(problem, plan.joint, plan.finite)
     agenda = Agenda(problem, plan)
     agenda.pool = dict.fromkeys(_needed(agenda, method))
-    if method in ("importance", "forward"):
+    if method in _FROM_THE_PRIOR:
         _from_the_prior(agenda, method)
     else:
         _infer(agenda, method)
@@ -83,7 +90,7 @@ def _infer(agenda: Agenda, method: str | None) -> None:
         elif variable in agenda.sliced:
             plan.joint.confine(variable)
     if method in (None, "collapsed-gibbs"):
-        discrete.collapse(agenda)
+        discrete.collapse(agenda, asked=method is not None)
     if method != "gibbs":
         discrete.solve_networks(agenda)
         discrete.sum_out_the_rest(agenda)
@@ -113,10 +120,18 @@ def _find_sliced(agenda: Agenda, method: str | None) -> None:
     """The variables that are neither finite nor fit for gradients."""
     joint, sliced = agenda.plan.joint, agenda.sliced
     whole = [variable for variable in agenda.pool if variable.type is not ir.REAL]
-    sliced |= {variable: _TOO_MANY for variable in whole if variable not in agenda.plan.finite}
+    for variable in whole:
+        if method == "slice" and variable.type is ir.INT and not variable.dimension:
+            agenda.plan.finite.pop(variable, None)
+            sliced[variable] = ASKED
+        elif variable not in agenda.plan.finite:
+            sliced[variable] = _TOO_MANY
     if method not in KERNELS:
         steep = jumps([term for term in joint.terms if not term.wall])
         cliffs = jumps([term for term in joint.terms if term.wall and is_cliff(term)])
+        if method == "slice":
+            tied = Obstacle("its elements constrain each other, so none can move alone")
+            agenda.pass_over(filter(has_structure, agenda.smooth), method, tied)
         for variable in (v for v in agenda.smooth if not has_structure(v)):
             size = agenda.problem.sizes.elements(joint.shape(variable))
             cliff = cliffs.get(variable) if size <= _LONGEST_SLICED_AT_WALLS else None
@@ -145,8 +160,11 @@ def _slice_what_they_shape(agenda: Agenda, causes: Sequence[Variable]) -> None:
 
 def _settle_the_rest(agenda: Agenda, method: str | None) -> None:
     plan = agenda.plan
+    for variable in agenda.finite:
+        agenda.sliced[variable] = _TOO_MANY
+        plan.joint.keep_within(variable, *plan.finite[variable].ends)
     for variable in list(agenda.pool):
-        if why := _TOO_MANY if variable in plan.finite else agenda.sliced.get(variable):
+        if why := agenda.sliced.get(variable):
             plan.updates.append(Update(variable, None, plan.joint.mentioning([variable])))
             agenda.choose([variable], "slice", why)
         else:

@@ -6,15 +6,17 @@ from ppl.inference.agenda import Agenda
 from ppl.inference.settings import METHODS as KERNELS
 from ppl.ir.model import Variable
 
-# What is the matter if a method that rests on structure found nothing to do.
+# What is the matter if the method found nothing to do.
 _NEEDS = {
     "conjugate": "it has no conjugate prior",
     "enumerate": "it is not discrete",
     "kalman": "it is not a linear-Gaussian chain",
     "collapsed-gibbs": "it is not a discrete unknown that only adds to a Dirichlet one's counts",
+    "gibbs": "its distribution given the rest has no closed form",
+    "slice": "its values have no order",
 }
-STRUCTURAL = tuple(_NEEDS)
-METHODS = (*KERNELS, *STRUCTURAL, "gibbs", "slice", "importance", "forward")
+STRUCTURAL = ("conjugate", "enumerate", "kalman", "collapsed-gibbs")
+METHODS = (*KERNELS, *_NEEDS, "importance", "forward")
 _LATER = ("smc", "search", "map", "laplace", "pathfinder")
 
 
@@ -39,13 +41,13 @@ def refuse_unmet(agenda: Agenda, method: str) -> None:
     for variable, choice in chosen.items():
         if not _will_do(choice.method, method, variable):
             raise refusal(method, variable, agenda.why_not(variable, method) or choice.why)
-    if method in STRUCTURAL and chosen and all(c.method != method for c in chosen.values()):
+    if method in _NEEDS and chosen and all(c.method != method for c in chosen.values()):
         variable = min(chosen, key=lambda variable: agenda.why_not(variable, method) is None)
         raise refusal(method, variable, agenda.why_not(variable, method) or _NEEDS[method])
 
 
 def _will_do(given: str, asked: str, variable: Variable) -> bool:
-    if asked in KERNELS:
+    if asked in (*KERNELS, "slice"):
         return given in (asked, "enumerate")
     if asked == "conjugate":
         return given in ("conjugate", "kalman", "enumerate")

@@ -14,7 +14,7 @@ from ppl.transform.resolve import Reader, Resolver
 from ppl.transform.sweeps import Site, slice_step
 from ppl.transform.unconstrain import Unconstrained, drawn_forward
 
-_ADAPTING = ir.input_("#adapting", ir.BOOL, role="argument")
+_ADAPTING = ir.input_("#adapting", ir.REAL, role="argument")
 _FIRST_WIDTH = 2.0
 
 
@@ -68,7 +68,7 @@ class State:
             else:
                 old_width = self._reader(self.live, self._widths[variable], variable, ir.REAL)
                 key = key_at(DRAW_NUMBER, [-1, number])
-                readers = list(slice_step(site, terms, old_width, _ADAPTING, key))
+                readers = list(slice_step(site, terms, old_width, ir.ne(_ADAPTING, 0), key))
             now = _replacing(dict(current))
             new, *width = (
                 now(self._space.resolve(self._whole(variable, reader))) for reader in readers

@@ -26,7 +26,9 @@ def candidates(problem: Problem, variables: list[Variable]) -> list[Dimension]:
         for v in variables
         if any(d.law.support.structure == "ordered" for d in v.draws)
     }
-    found = (d for v in variables for d in (v.dimension, *(axis.dimension for axis in v.axes)))
+    # An array of discrete unknowns alone has no components: its elements are merely exchangeable.
+    found = [variable.dimension for variable in variables]
+    found += [axis.dimension for v in variables if v.type is ir.REAL for axis in v.axes]
     return [
         d
         for d in dict.fromkeys(found)
@@ -35,11 +37,14 @@ def candidates(problem: Problem, variables: list[Variable]) -> list[Dimension]:
 
 
 def interchangeable(
-    problem: Problem, joint: Joint, point: Mapping[Variable, Floats], dimensions: list[Dimension]
+    problem: Problem, joint: Joint, points: Mapping[Variable, Floats], dimensions: list[Dimension]
 ) -> list[Dimension]:
-    """Those for which the density at a point stays the same under a swap and under a rotation."""
+    """Those for which a swap and a rotation leave the density the same, at every point.
+
+    The points lie along the first axis of each variable's values.
+    """
     inputs = {
-        v: ir.input_(f"#{k}", ir.REAL, joint.shape(v), "argument") for k, v in enumerate(point)
+        v: ir.input_(f"#{k}", ir.REAL, joint.shape(v), "argument") for k, v in enumerate(points)
     }
 
     def rule(node: ir.Node) -> ir.Node | None:
@@ -50,17 +55,17 @@ def interchangeable(
         )
 
     total = ir.real(ir.total(ir.sum_over(term.indices, term.value) for term in joint.terms))
-    kernel = problem.kernel(ir.Program(tuple(inputs.values()), (), ir.Rewriter(rule)(total)))
+    kernel = problem.kernel(ir.Program(tuple(inputs.values()), (ir.Rewriter(rule)(total),)))
 
-    def density(dimension: Dimension, order: NDArray[np.int64]) -> float:
+    def density(dimension: Dimension, order: NDArray[np.int64]) -> Floats:
         arrays = []
-        for variable, values in point.items():
+        for variable, values in points.items():
             for axis in _axes_over(variable, [dimension]):
-                values = np.take(values, order, axis)
-            arrays.append(
-                np.argsort(order)[values.astype(int)] if variable.dimension is dimension else values
-            )
-        return kernel.run(np.concatenate([np.ravel(array) for array in arrays]))[0]
+                values = np.take(values, order, axis + 1)
+            if variable.dimension is dimension:
+                values = np.argsort(order)[values.astype(int)]
+            arrays.append(values.reshape(len(values), -1))
+        return kernel.run_each(np.concatenate(arrays, axis=-1))
 
     def is_symmetric(dimension: Dimension) -> bool:
         plain = np.arange(len(problem.labels(dimension)))
@@ -68,7 +73,7 @@ def interchangeable(
             density(dimension, order)
             for order in (plain, np.roll(plain, 1), np.r_[1, 0, plain[2:]])
         )
-        return bool(np.isfinite(same) and np.allclose(others, same, rtol=1e-11, atol=1e-9))
+        return bool(np.isfinite(same).all() and np.allclose(others, same, rtol=1e-10, atol=1e-9))
 
     return list(filter(is_symmetric, dimensions))
 

@@ -1,7 +1,6 @@
 """Gibbs updates of discrete variables, with their Dirichlet neighbours integrated out."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ppl import ir
 from ppl.analysis.conjugacy import Conjugacy
@@ -9,51 +8,79 @@ from ppl.analysis.terms import Mentions, Obstacle, Share, Term, gathered, is_ali
 from ppl.ir import Node
 from ppl.ir.model import Variable
 from ppl.transform.chance import key_at, pick_by_weight
-from ppl.transform.joint import Joint
+from ppl.transform.joint import Joint, split_guard
 from ppl.transform.resolve import Reader
-from ppl.transform.sum_out import Values
+from ppl.transform.sum_out import Values, is_visible
 from ppl.transform.sweeps import Site
 
 
-class Counts(NamedTuple):
-    """Each element of a discrete variable adds 1 to one cell of a Dirichlet variable's counts.
-    `prior` gives the concentration that all else adds up to."""
+class Counts:
+    """Each element of a discrete variable adds 1 to one cell of the counts of `proportions`, as
+    long as `is_one_each` holds. The `others` of its shares add up to its prior."""
 
-    share: Share
-    read: Node
-    shape: list[Node]
-    prior: Reader
+    def __init__(
+        self, joint: Joint, proportions: Variable, share: Share, read: Node, others: list[Share]
+    ) -> None:
+        self.proportions, self.share, self.read = proportions, share, read
+        self.shape, self._own_shape = joint.shape(proportions), joint.shape(read.attr)
+        self._others = gathered(others, self.shape)
+        self._counted = split_guard(_where_one(share.value) or ir.FALSE)[0]
+        is_whole = len(read.args) == len(share.indices)
+        self._is_aligned = is_whole and is_aligned(share.indices, read.args, self._own_shape)
+
+    def prior(self, at: Sequence[Node]) -> Node:
+        return ir.add(self._others(at), 1)
+
+    @property
+    def is_one_each(self) -> Node:
+        if self._is_aligned:
+            return ir.TRUE
+        at = [ir.fresh_index(size) for size in self._own_shape]
+        return ir.reduce_over("and", at, ir.le(self._total(ir.ONE, at), 1))
+
+    def iteration(self, at: Sequence[Node]) -> tuple[dict[Node, Node], Node]:
+        """The iteration of the share that reads this element, and whether any does."""
+        if self._is_aligned:
+            return dict(zip(self.read.args, at, strict=True)), ir.TRUE
+        found: dict[Node, Node] = {}
+        for index in self.share.indices:
+            found[index] = ir.clamp(self._total(index, at), ir.substitute(ir.size_of(index), found))
+        return found, ir.ne(self._total(ir.ONE, at), 0)
+
+    def _total(self, value: Node, at: Sequence[Node]) -> Node:
+        """Over the iterations that read this element."""
+        put = ir.put(ir.masked(self._counted, value), self.read.args)
+        return ir.get(ir.array(ir.INT, self._own_shape, ir.loop_over(self.share.indices, put)), *at)
+
+
+def too_many_counts(variable: Variable, proportions: Variable) -> Obstacle:
+    reason = f"an element of `{variable.name}` is not just one count for `{proportions.name}`"
+    return Obstacle(reason)
 
 
 def counts_of(joint: Joint, found: Conjugacy, variable: Variable) -> Counts | None:
     """None if the discrete variable has no say in this Dirichlet one."""
-    mentions, shape = Mentions([variable]), joint.shape(found.variable)
-    shares = found.shares.get("log", [])
+    mentions, shares = Mentions([variable]), found.shares.get("log", [])
     own = [share for share in shares if any(map(mentions, (*share.at, share.value)))]
     if not own:
         return None
-    share = own[0]
+    share, where = own[0], _where_one(own[0].value)
     reads = list({read for position in share.at for read in mentions.reads(position)})
-    is_one_count = len(own) == len(reads) == 1 and _is_one(share.value)
-    if not (
-        is_one_count
-        and not mentions(share.value)
-        and len(reads[0].args) == len(share.indices)
-        and is_aligned(share.indices, reads[0].args, joint.shape(variable))
-    ):
-        names = variable.name, found.variable.name
-        raise Obstacle("an element of `{}` is not just one count for `{}`".format(*names))
-    rest = gathered([other for other in shares if other is not share], shape)
-    return Counts(share, reads[0], shape, lambda at: ir.add(rest(at), 1))
+    is_one = len(own) == len(reads) == 1 and where and not mentions(where)
+    if not (is_one and is_visible(reads[0], share.indices)):
+        raise too_many_counts(variable, found.variable)
+    return Counts(joint, found.variable, share, reads[0], [s for s in shares if s is not share])
 
 
-def _is_one(value: Node) -> bool:
-    """Or else zero, under a mask."""
-    if value.op == "select" and ir.is_const(value.args[2], 0):
-        return _is_one(value.args[1])
-    if value.op == "select" and ir.is_const(value.args[1], 0):
-        return _is_one(value.args[2])
-    return ir.is_const(value, 1)
+def _where_one(value: Node) -> Node | None:
+    """Of a value that is 1 under some masks, and otherwise 0."""
+    if value.op != "select":
+        return ir.TRUE if ir.is_const(value, 1) else None
+    test, then, otherwise = value.args
+    if ir.is_const(then, 0):
+        test, then, otherwise = ir.not_(test), otherwise, then
+    inner = _where_one(then) if ir.is_const(otherwise, 0) else None
+    return inner and ir.and_(test, inner)
 
 
 def step(
@@ -87,8 +114,8 @@ class _Tally:
 
     def __init__(self, site: Site, counts: Counts) -> None:
         self._site, self._counts = site, counts
-        self._renaming = dict(zip(counts.read.args, site.at, strict=True))
-        self._mask = ir.substitute(counts.share.value, self._renaming)
+        self._renaming, is_counted = counts.iteration(site.at)
+        self._mask = ir.masked(is_counted, ir.substitute(counts.share.value, self._renaming))
         mentions = Mentions([site.variable])
         picked = [mentions(position) for position in counts.share.at]
         self._order = sorted(range(len(picked)), key=picked.__getitem__)

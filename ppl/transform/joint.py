@@ -93,17 +93,22 @@ class Joint:
 
     def _add_statement(self, statement: Statement, value: Node) -> None:
         value = self.guarantees.simplified(self.symbolic(ir.masked(statement.guard, value)))
-        indices = tuple(map(self.symbolic, statement.indices))
-        self.replace([], [Term(statement.span, indices, ir.real(value), statement, intact=True)])
+        indices, inner = self._fixed_loops(statement.indices)
+        value = ir.real(ir.sum_over(inner, value))
+        self.replace([], [Term(statement.span, indices, value, statement, intact=True)])
+
+    def _fixed_loops(self, indices: Sequence[Node]) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
+        """The loops of a term, and those that go inside it since an unknown sets their length."""
+        loops = tuple(map(self.symbolic, indices))
+        depth = next((k for k, index in enumerate(loops) if index.varies), len(loops))
+        return loops[:depth], loops[depth:]
 
     def add_wall(
         self, origin: Statement, indices: Sequence[Node], allowed: Node, *, intact: bool = False
     ) -> None:
-        allowed = (
-            self.guarantees.simplified(self.symbolic(allowed)) if intact else self.symbolic(allowed)
-        )
-        value = ir.select(allowed, 0.0, ir.MINUS_INF)
-        loops = tuple(map(self.symbolic, indices))
+        allowed, (loops, inner) = self.symbolic(allowed), self._fixed_loops(indices)
+        allowed = self.guarantees.simplified(allowed) if intact else allowed
+        value = ir.select(ir.reduce_over("and", inner, allowed), 0.0, ir.MINUS_INF)
         self.replace([], [Term(origin.span, loops, value, origin, intact, wall=True)])
 
     def add_prior(self, variable: Variable) -> None:
@@ -135,6 +140,12 @@ class Joint:
             else:
                 density = ir.select(ir.eq(x, known[0] if known else 0), 0.0, ir.MINUS_INF)
             self.replace([], [Term(variable.span, indices, ir.masked(idle, density))])
+
+    def keep_within(self, variable: Variable, low: int, high: int) -> None:
+        """For a method that does try values outside those that `confine` was told of."""
+        at = [ir.fresh_index(size) for size in variable.shape]
+        x = variable.read(at)
+        self.add_wall(variable.definitions[0], at, ir.and_(ir.le(low, x), ir.le(x, high)))
 
     def idle(
         self, variable: Variable, among: Callable[[Statement], bool] = lambda statement: True
