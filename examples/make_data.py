@@ -136,11 +136,11 @@ def topics(rng):
     ])  # fmt: skip
     weights = np.array([0.3, 0.25, 0.2, 0.15, 0.1])
     texts = [
-        " ".join(vocabulary[rng.choice(3, 25, p=mix), rng.choice(5, 25, p=weights)])
+        vocabulary[rng.choice(3, 25, p=mix), rng.choice(5, 25, p=weights)]
         for mix in rng.dirichlet([0.3] * 3, 30)
     ]
-    table = {"id": numbered("doc", len(texts)), "text": texts}
-    return {"docs": table}, named("beside_goal", vocabulary[0], weights)
+    table = {"doc": np.repeat(numbered("doc", len(texts)), 25), "word": np.concatenate(texts)}
+    return {"tokens": table}, named("beside_goal", vocabulary[0], weights)
 
 
 def hidden_markov(rng):

@@ -20,7 +20,7 @@ mu ~ Normal(0, prior_sd)
 for r in rows { r.y ~ Normal(mu, 1) }
 """
 COMMAND = [sys.executable, "-m", "ppl"]
-RUN = ["model.ppl", "--data", "rows.csv", "--seed", "1"]
+RUN = ["model.ppl", "--data", "rows.csv", "--seed", "1", "--method", "nuts"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
 
 
@@ -60,7 +60,7 @@ def test_a_summary_in_ascii_from_standard_input():
     options = {"input": "y\n1\n2\n3\n", "env": os.environ | {"PYTHONIOENCODING": "ascii"}}
     done = pplc("run", "model.ppl", "--data", "rows=-", "--seed", "1", **options)
     assert "seed 1" in done.stdout
-    assert "found no problem" in done.stdout
+    assert "computed exactly" in done.stdout
     assert done.stderr == ""
 
 
