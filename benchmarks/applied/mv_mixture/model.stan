@@ -5,8 +5,9 @@ data {
   matrix[N, 2] position;
 }
 transformed data {
-  matrix[N, 6] monomials = append_col(append_col(ones_vector(N), position),
-                                      append_col(square(position), position[:, 1] .* position[:, 2]));
+  matrix[N, 6] monomials = append_col(
+    append_col(ones_vector(N), position),
+    append_col(square(position), position[:, 1] .* position[:, 2]));
   vector[K] ones = ones_vector(K);
 }
 parameters {
@@ -20,17 +21,20 @@ model {
   weight ~ dirichlet(2 * ones);
   east ~ normal(0, 5);
   north ~ normal(0, 5);
-  to_vector(spread) ~ lognormal(0, 1);
-  target += sum(log1m(square(rho)));  // LKJ(2)
+  vector[K] wide = spread[:, 1], tall = spread[:, 2], rest = 1 - square(rho);
+  wide ~ lognormal(0, 1);
+  tall ~ lognormal(0, 1);
+  target += sum(log(rest));  // LKJ(2)
+  // The precision matrices, and their products with the means.
+  vector[K] xx = inv(rest .* square(wide)), yy = inv(rest .* square(tall));
+  vector[K] xy = -rho .* inv(rest .* wide .* tall);
+  vector[K] x = xx .* east + xy .* north, y = xy .* east + yy .* north;
   matrix[6, K] coefficients;
-  for (k in 1:K) {
-    real area = spread[k, 1] * spread[k, 2], rest = 1 - square(rho[k]);
-    // The precision matrix, and its product with the mean.
-    real xx = inv(rest * square(spread[k, 1])), yy = inv(rest * square(spread[k, 2]));
-    real xy = -rho[k] / (rest * area);
-    real x = xx * east[k] + xy * north[k], y = xy * east[k] + yy * north[k];
-    real height = log(weight[k] / area) - 0.5 * (log(rest) + x * east[k] + y * north[k]);
-    coefficients[:, k] = [height, x, y, -0.5 * xx, -0.5 * yy, -xy]';
-  }
+  coefficients[1] = (log(weight) - log(wide .* tall) - 0.5 * (log(rest) + x .* east + y .* north))';
+  coefficients[2] = x';
+  coefficients[3] = y';
+  coefficients[4] = -0.5 * xx';
+  coefficients[5] = -0.5 * yy';
+  coefficients[6] = -xy';
   target += sum(log(exp(monomials * coefficients) * ones));
 }

@@ -1,4 +1,5 @@
-// QR. The map to b is linear, so the priors need no Jacobian.
+// QR. The map to b is linear, so the priors need no Jacobian. The likelihood is written out,
+// which is faster than student_t.
 data {
   int N, K;
   matrix[N, K] Q;
@@ -20,5 +21,8 @@ model {
   b ~ normal(0, 2.5);
   sigma ~ normal(0, 5);
   nu ~ gamma(2, 0.1);
-  y ~ student_t(nu, level + Q * theta, sigma);
+  real width = sigma * sqrt(nu);
+  vector[N] residual = (y - level - Q * theta) * inv(width);
+  target += N * (lgamma((nu + 1) / 2) - lgamma(nu / 2) - log(width));
+  target += -(nu + 1) / 2 * sum(log1p(square(residual)));
 }
