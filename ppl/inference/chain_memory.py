@@ -144,10 +144,11 @@ def _sizes(dimension: int, width: int, rank: int, capacity: int) -> dict[str, in
     subspace = rank * (2 * padded(capacity + rank) + 2 * side) + 2 * side + capacity
     return {
         "ziggurat": 257,
-        "log_densities": POINTS,
-        "points": 3 * POINTS * width,
+        "log_densities": POINTS + 1,
+        "points": 3 * (POINTS + 1) * width,
         "momenta": (2 * MAX_DEPTH + 1) * width,
         "momentum_sums": MAX_DEPTH * width,
+        "trial_momentum": width,
         "spare": width,
         "scales": width,
         "stretches": rank,

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.chain_memory import ChainMemory
+from ppl.inference.landmarks import in_minor_modes
 from ppl.inference.settings import Settings
 from ppl.inference.target import Floats, Target
 from ppl.native.library import load_library
@@ -30,6 +31,8 @@ _POLL_SECONDS = 0.2
 # Warm-up iterations, over all chains, before each of the two changes of coordinates.
 _RETUNE_AFTER = (200, 320)
 _SHORTEST_RETUNED_WARMUP = 40
+# All warm-ups together may take this many times the gradients of the first.
+_RESTART_BUDGET = 6
 
 
 class Chains:
@@ -100,6 +103,25 @@ class Chains:
             self._retune()
         for member in self.members:
             member.state.halt_age, member.state.minimum_age = 0, member.state.age + 1
+
+    def leave_minor_modes(self) -> int:
+        """Finishes warm-up, and gives the number of chains that started again on the way.
+
+        They start afresh, not at the best chain, so that agreement still means something.
+        """
+        settings, restarts, budget = self._settings, 0, 0
+        while not self._target.sweeps and settings.warmup != 0:
+            self.draw(0, None)
+            spent = sum(member.state.gradients for member in self.members)
+            budget = budget or _RESTART_BUDGET * spent
+            lost = in_minor_modes(self.members)
+            if not lost or spent > budget:
+                break
+            for place in lost:
+                fresh = ChainMemory(self._target, settings, settings.chains + restarts)
+                fresh.state.gradients = self.members[place].state.gradients
+                self.members[place], restarts = fresh, restarts + 1
+        return restarts
 
     def draw(self, count: int, divergence_limit: int | None) -> None:
         """Finishes warm-up and goes on to `count` draws, or to more divergences than the limit."""

@@ -1,6 +1,7 @@
-"""Modes that a chain visited in warm-up and that the draws leave out."""
+"""Modes that a chain visited in warm-up: those that the draws leave out, and minor ones."""
 
 import ctypes
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,8 @@ from ppl.runtime.chain import LANDMARKS
 _Density = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 # In log units: about 2% of the mass of the place where the chains settled.
 _NEGLIGIBLE_MASS = -4.0
+# A mode this far down cannot matter. The estimates' noise is allowed for on top.
+_MINOR_MASS = 12.0
 _VALLEY_DEPTH = 3.0
 # As a share of the range of the draws.
 _FAR = 0.4
@@ -21,13 +24,29 @@ _FAR = 0.4
 def weighty_landmarks(members: Sequence[ChainMemory]) -> Floats:
     """The points where chains stayed in warm-up, if the mass around them may matter."""
     masses = [m.values("landmark_masses")[: m.state.landmark_count] for m in members]
-    latest = [
-        mass[(member.state.landmark_count - 1) % LANDMARKS]
-        for member, mass in zip(members, masses, strict=True)
-        if len(mass)
-    ]
+    latest = [_latest_mass(member) for member in members if member.state.landmark_count]
     weighty = np.concatenate(masses) - min(latest, default=0.0) > _NEGLIGIBLE_MASS
     return np.concatenate([member.landmarks for member in members]).compress(weighty, axis=0)
+
+
+def in_minor_modes(members: Sequence[ChainMemory]) -> list[int]:
+    """The chains that have ended warm-up far below another, both in density and in mass."""
+    chains = [member.state for member in members]
+    if not all(chain.landmark_count and chain.window_length for chain in chains):
+        return []
+    levels = [chain.window_log_density / chain.window_length for chain in chains]
+    masses = [_latest_mass(member) for member in members]
+    best = masses.index(max(masses))
+    gap = _MINOR_MASS + 3 * math.sqrt(chains[0].dimension)
+    return [
+        k
+        for k in range(len(chains))
+        if min(levels[best] - levels[k], masses[best] - masses[k]) > gap
+    ]
+
+
+def _latest_mass(member: ChainMemory) -> float:
+    return float(member.values("landmark_masses")[(member.state.landmark_count - 1) % LANDMARKS])
 
 
 def _beyond(points: Floats, lowest: Floats, highest: Floats) -> Floats:

@@ -55,7 +55,7 @@ class _Sampling:
         self._target, self._settings, self._progress = target, settings, progress
         self._started = self._finished = time.perf_counter()
         self._chains = Chains(target, settings, progress)
-        self._retried_after = 0
+        self._retried_after = self._restarts = 0
         self._asked_about_labels = False
         self._labels: Finding | None = None
 
@@ -63,6 +63,7 @@ class _Sampling:
         chains, interrupted = self._chains, False
         try:
             chains.settle_coordinates()
+            self._restarts = chains.leave_minor_modes()
             findings = self._findings(self._draw_enough())
         except KeyboardInterrupt:
             self._finished, interrupted = time.perf_counter(), True
@@ -167,6 +168,12 @@ class _Sampling:
         findings = judge(evidence)
         if self._labels:
             findings.append(self._labels)
+        if self._restarts:
+            times = "once" if self._restarts == 1 else f"{self._restarts} times"
+            message = (
+                f"The posterior has minor modes: a chain settled in one {times}, and started again."
+            )
+            findings.append(Finding(message, "More chains search more widely for a better mode."))
         if self._retried_after:
             message = (
                 f"After {self._retried_after:,} divergences the run started again with smaller "

@@ -7,6 +7,7 @@ from typing import Any, NewType
 BLOCK = 8
 MAX_DEPTH = 10
 # A trajectory holds its two ends, its choice so far, a new candidate and the point being made.
+# One more, at the number `POINTS`, is for trying the way back.
 POINTS = 5
 
 NUTS, HMC, MALA, METROPOLIS = range(4)
@@ -71,6 +72,7 @@ class Chain(ctypes.Structure):
     log_densities: Doubles
     momenta: Doubles
     momentum_sums: Doubles
+    trial_momentum: Doubles
     spare: Doubles
 
     # A whitened step p moves the position by scales * (I + directions' stretches directions) p.

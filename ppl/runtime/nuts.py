@@ -4,8 +4,9 @@ import math
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ppl.runtime.chain import BLOCK, COMPLETE, HIT_WALL, MAX_DEPTH, STOP, TOO_DEEP
+from ppl.runtime.chain import BLOCK, COMPLETE, HIT_WALL, MAX_DEPTH, SAMPLING, STOP, TOO_DEEP
 from ppl.runtime.chain_random import uniform
+from ppl.runtime.finer_steps import is_decided, step_finely
 from ppl.runtime.hamiltonian import ending_of, leapfrog, refresh_momentum, tally
 from ppl.runtime.interop import State, signal
 from ppl.runtime.jit import Pointer, advance, kernel
@@ -79,25 +80,32 @@ def nuts_transition(chain: State, step: float) -> None:
     near = far = candidate = chain.current
     # A point weighs exp(base - energy). The base moves only where that would overflow.
     weight, base = 1.0, initial
+    energy = far_energy = initial
 
     for depth in range(chain.max_depth):
         if uniform(chain) < 0.5:
             near, far, near_momentum, far_momentum = far, near, far_momentum, near_momentum
-            step = -step
+            energy, far_energy, step = far_energy, energy, -step
         new_weight, momentum, span = 0.0, near_momentum, near_momentum
         for leaf in range(1 << depth):
             point = trailing_zeros(~(1 << near | 1 << far | 1 << candidate | 1 << chain.current))
             after = _leaf_momentum(chain, leaf)
-            energy = leapfrog(chain, near, point, momentum, after, step)
+            start, energy = energy, leapfrog(chain, near, point, momentum, after, step)
+            leaf_weight = math.exp(initial - energy)
+            # The tuner judges the plain step.
+            if math.isfinite(energy):
+                tally(chain, leaf_weight)
+            reversible = True
+            if chain.phase == SAMPLING and not is_decided(chain, point, energy - start):
+                energy, reversible = step_finely(chain, near, point, momentum, after, step, start)
+                leaf_weight = math.exp(initial - energy)
             near, momentum = point, after
             chain.steps += 1
             chain.ending = ending_of(chain, point, energy - initial)
             if chain.ending == HIT_WALL:
                 tally(chain, _WALL_CREDIT)
-            if chain.ending != COMPLETE or signal(chain) == STOP:
+            if chain.ending != COMPLETE or not reversible or signal(chain) == STOP:
                 return
-            leaf_weight = math.exp(initial - energy)
-            tally(chain, leaf_weight)
             if base - energy > 300.0:
                 shrink, base = math.exp(energy - base), energy
                 weight, new_weight = weight * shrink, new_weight * shrink

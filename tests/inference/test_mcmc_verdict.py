@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 from support import targets
 
 from ppl.inference import convergence
@@ -197,13 +198,34 @@ def test_a_mode_abandoned_in_warm_up_is_reported():
 @pytest.mark.parametrize("dimension", [1, 9])
 def test_a_funnel_is_fatal(dimension):
     for seed in range(3):
-        result = run(targets.Funnel(np.zeros(dimension), sd=1.5), seed, draws=3000)
+        result = run(targets.Funnel(np.zeros(dimension), sd=3.0), seed, draws=3000)
         assert "`log_tau`" in messages(result)
         assert "started again" in messages(result, fatal=False)
 
 
+def test_finer_steps_reach_the_neck_of_a_mild_funnel():
+    result = run(targets.Funnel(np.zeros(1), sd=0.8), draws=30_000, target_accept=0.7)
+    assert "started again" not in messages(result, fatal=False)
+    z = result.positions[..., :1] / 0.8
+    moments = np.concatenate([z, z**2, z < -2, z < -3], axis=-1)
+    targets.assert_means(moments, [0, 1, norm.cdf(-2), norm.cdf(-3)])
+
+
+def test_a_chain_in_a_minor_mode_starts_again():
+    def lopsided(w, x, g):
+        side = 1.5 if x[0] > 0 else -1.5
+        g[0] = -400 * (x[0] - side)
+        return -200 * (x[0] - side) ** 2 + 20 * side
+
+    for seed in range(5):
+        result = run(targets.NativeTarget(lopsided, 1), seed)
+        assert not messages(result)
+        assert "minor modes" in messages(result, fatal=False)
+        targets.assert_means(result.positions, [1.5])
+
+
 def test_divergences_are_placed():
-    result = run(targets.Funnel(np.zeros(1), sd=2.0), draws=4000)
+    result = run(targets.Funnel(np.zeros(1), sd=3.0), draws=4000)
     assert "diverged, often at low values of `log_tau`" in messages(result)
 
 
@@ -213,8 +235,7 @@ def test_broken_arithmetic_is_a_divergence():
 
 
 def test_a_retry_can_cure_divergences():
-    target = targets.Funnel(SCHOOLS, sd=1.0, information=0.16, centring=0.0)
-    result = run(target, draws=1000, target_accept=0.5)
+    result = run(targets.Funnel(np.zeros(1), sd=1.5))
     assert "started again" in messages(result, fatal=False)
     assert not messages(result)
     assert result.sampler_statistics["acceptance_rate"].mean() > 0.9
