@@ -59,12 +59,14 @@ def location_scale(logpdf: Node, x: Node, *, on_log_scale: bool) -> LocationScal
         location = ir.select(condition, a.location, b.location)
         return LocationScale(location, ir.select(condition, a.scale, b.scale), deviations)
     subject = ir.log(x) if on_log_scale else x
-    found = set()
-    for node in _always_used(logpdf, x):
+    found, used = set(), dict.fromkeys(_always_used(logpdf, x))
+    for node in used:
         if node.op != "div" or _mentions(node.args[1], x):
             continue
-        # A user's density may divide by a negative number. Any positive scale is a valid one.
-        top, scale = node.args[0], ir.select(ir.lt(0, node.args[1]), node.args[1], 1.0)
+        top, scale = node.args
+        if ir.log(scale) not in used:
+            # A user's density may divide by a negative number. Any positive scale is a valid one.
+            scale = ir.select(ir.lt(0, scale), scale, 1.0)
         if top is subject:
             found.add(LocationScale(ir.const(0.0), scale, ()))
         elif top.op == "sub" and top.args[0] is subject and not _mentions(top.args[1], x):

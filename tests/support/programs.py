@@ -31,7 +31,7 @@ _PRIORS = [
     ("r", "if {c} {{ Normal({r}, {p}) }} else {{ Cauchy({r}, {p}) }}"),
     (
         "r",
-        "if {c} {{ Normal({0}, {p}) }} else {{ Mixture([1, 2], [Normal({0}, 1), Gumbel(0, 9)]) }}",
+        "if {c} {{ Normal({0}, 2) }} else {{ Mixture([1, 2], [Normal({0}, j) for j in 1..3]) }}",
     ),
     ("r", "if {0} > 0.1 {{ Normal(log({0}), sqrt({0})) }} else {{ Normal(0, 1) }}"),
     ("r", "if {c} {{ Exponential({p}) }} else {{ Normal({r}, 1) }}"),

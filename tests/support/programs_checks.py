@@ -13,7 +13,6 @@ from ppl.inference import problem as problems
 from ppl.inference.density import Density
 from ppl.native import machine
 from ppl.recursion import deep_recursion
-from ppl.transform.constrain import is_unbounded
 
 WIDTHS = (1, 2, 4, 8)
 
@@ -125,21 +124,28 @@ def _check_recentred(density, plain, rng):
     _assert_close("recentred point", density.unknowns(v), plain.unknowns(to_plain(v)), 1e-9)
     sign, log_jacobian = np.linalg.slogdet(slope(to_plain, v, np.eye(len(v))))
     assert sign, "recentred value: the map is singular"
+    # Where both signs of a coordinate stand for one point, each takes half of its density.
+    mirrored = to_plain(v * (1 - 2 * np.eye(len(v))))
+    log_jacobian -= np.log(2) * (mirrored == to_plain(v)).all(axis=1).sum()
     _assert_close("recentred value", value - expected, log_jacobian, 1e-6 + 1e-9 * abs(expected))
     _check_gradient("recentred gradient", lambda v: density.kernel.run(v)[0], v, gradient, rng)
 
 
 def _plain_coordinates(space):
-    """Only real and positive unknowns are recentred. Their plain coordinates are x and log x."""
+    """Only real, positive and unit unknowns are recentred. Plainly they are x, log x, logit x."""
     outputs = []
     for draw, coordinates, at, _ in space.blocks:
         support, x = draw.law.support, draw.variable.read(draw.at)
-        positive = ir.is_const(support.low, 0) and support.high is ir.INF
-        if support.structure or not (positive or is_unbounded(support)):
+        plain = {
+            (-np.inf, np.inf): x,
+            (0, np.inf): ir.log(x),
+            (0, 1): ir.sub(ir.log(x), ir.log1p(ir.neg(x))),
+        }.get(tuple(end.attr if end.op == "const" else None for end in (support.low, support.high)))
+        if support.structure or plain is None:
             outputs.append(coordinates)
             continue
         at = [*at, *draw.elements]
-        change = ir.sub(ir.log(x) if positive else x, ir.get(coordinates, *at))
+        change = ir.sub(plain, ir.get(coordinates, *at))
         moved = ir.loop_over(
             [*draw.indices, *draw.elements], ir.put(ir.masked(draw.guard, change), at)
         )

@@ -206,10 +206,16 @@ HIERARCHIES = {
     "filtered": "for r in rows where r.b { e ~ Normal(a, exp(b)); factor e * r.x }",
     "a filter that comes to nothing": """for g in groups { let half[g] = 0.5 }
       for r in rows where half[r.g] > 0 { e ~ Normal(a, 2); factor e }""",
+    "effects beside an intercept": """m ~ Normal(0, 2)
+      u[groups] ~ Normal(0, exp(b))
+      y[K] ~ Normal(0, exp(a))
+      for r in rows { r.x ~ Normal(m + u[r.g] + y[r.n % 3], 1) }""",
+    "small shapes": "p ~ Beta(0.2, 2)\ny[K] ~ Gamma(0.2, 1)\nfactor sin(p * sum(y))",
     "ragged": "for g in groups { for r in rows where r.g == g { e ~ Normal(w[g], 2); factor e } }",
     "a vector for each group": "for g in groups { y[g] ~ MvNormal(v, exp(w[g]) * identity(K)) }",
     "a deviation that both branches have": """for r in rows {
-      y[r] ~ if r.b { Normal(a, exp(b)) } else { Mixture([1, 2], [Normal(a, 1), Normal(a, 3)]) }
+      let wide = Mixture([1, 2], [Normal(a, 1 + k) for k in 0..2])
+      y[r] ~ if r.b { Normal(a, exp(b)) } else { wide }
     }""",
     "a negative divisor": """
       dist Mirrored(m: real, s: real) on real { fn logpdf(x) { return -((x - m) / s)^2 } }
