@@ -20,10 +20,15 @@ if TYPE_CHECKING:
     from ppl.results.fit import Fit
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Reads and checks a model file. Raises PplError, with all its mistakes, if it has any."""
-    check_options(path=path)
-    return Model(read_source(Path(path)), Path(path))
+def load(
+    path: str | os.PathLike[str], *, given: Sequence[str] = (), query: Sequence[str] = ()
+) -> Model:
+    """Reads and checks a model file. Raises PplError, with all its mistakes, if it has any.
+
+    `given` and `query` are as for `bind`, and become part of the model, which is checked just once.
+    """
+    check_options(path=path, given=given, query=query)
+    return Model(read_source(Path(path)), Path(path), _listed(given), _listed(query))
 
 
 def compile(source: str, name: str = "<model>") -> Model:
@@ -32,12 +37,23 @@ def compile(source: str, name: str = "<model>") -> Model:
     return Model(Source(name, source), None)
 
 
+def _listed(texts: Sequence[str] | str) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
 class Model:
-    def __init__(self, source: Source, path: Path | None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        path: Path | None,
+        given: Sequence[str] = (),
+        query: Sequence[str] = (),
+    ) -> None:
         started = time.perf_counter()
         self._source, self._path = source, path
         self._folder = path.parent if path else Path()
-        self._checked = check(source, self._folder)
+        self._given, self._query = given, query
+        self._checked = check(source, self._folder, given, query)
         self._seconds = time.perf_counter() - started
 
     def __repr__(self) -> str:
@@ -68,8 +84,10 @@ class Model:
         from ppl.bound import BoundModel
 
         check_options(set=set, given=given, query=query)
-        given, query = ([texts] if isinstance(texts, str) else texts for texts in (given, query))
-        model = check(self._source, self._folder, given, query) if given or query else self._checked
+        model = self._checked
+        if given or query:
+            given, query = [*self._given, *_listed(given)], [*self._query, *_listed(query)]
+            model = check(self._source, self._folder, given, query)
         paths = (*filter(None, [self._path]), *model.imported)
         return BoundModel(
             model, data, set, paths, cache=cache, seconds=self._seconds, stand_in=stand_in

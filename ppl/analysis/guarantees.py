@@ -108,6 +108,9 @@ def _known_total(index: Node, body: Node) -> Node | None:
             first or ir.reduce("add", index, then),
             second or ir.reduce("add", index, otherwise),
         )
+    if body.op == "get" and body.args[0].op == "constants" and body.args[1] is index:
+        is_whole = body.args[0].shape[0] is ir.size_of(index)
+        return ir.const(sum(body.args[0].attr)) if is_whole else None
     if _is_whole_last_axis(body, index):
         return {"simplex": ir.const(1.0), "zero_sum": ir.const(0.0)}.get(structure(body) or "")
     if ir.is_const(ir.size_of(index), 2) and body.op == "select":

@@ -82,8 +82,8 @@ def run(
 
     if out:
         check_destination(out)
-    loaded = ppl.load(model)
-    bound = loaded.bind(data, set=scalars, given=given, query=query, cache=not no_cache)
+    loaded = ppl.load(model, given=given, query=query)
+    bound = loaded.bind(data, set=scalars, cache=not no_cache)
     if out:
         refuse_overwriting(out, [*bound.paths, _STANDARD_INPUT])
     # The model's own warnings are of what cannot be run, which the fit refuses.
@@ -147,7 +147,7 @@ def explain(
 
     if emit and as_json:
         raise click.UsageError("--emit prints code, so it cannot go with --json")
-    bound = ppl.load(model).bind(data, set=scalars, given=given, stand_in=True)
+    bound = ppl.load(model, given=given).bind(data, set=scalars, stand_in=True)
     warn(bound.warnings)
     explanation = bound.explain(method)
     if graph:

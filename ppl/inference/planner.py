@@ -5,7 +5,7 @@ blocks and other conjugate variables; give gradient-free steps to what needs the
 rest to NUTS. docs/inference.md has the rules.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ppl import ir
 from ppl.analysis.dependence import reachable
@@ -37,12 +37,22 @@ def plan(problem: Problem, method: str | None) -> Plan:
         raise PplError(*problem.model.unsupported)
     if method not in _FROM_THE_PRIOR:
         problem.use(free_draws(problem.model))
+    # Writing out a draw takes time, and a network's variables are usually summed out instead.
+    found = _plan(problem, method, trusting=True)
+    unchecked = (v for v in found.finite if found.choices[v] is _FORWARD)
+    if any(map(why_not_drawable, unchecked)):
+        return _plan(problem, method, trusting=False)
+    return found
+
+
+def _plan(problem: Problem, method: str | None, *, trusting: bool) -> Plan:
+    """If `trusting`, it takes for granted that finite variables can be drawn."""
     unknowns = problem.model.unknowns
     plan = Plan(Joint(problem.model), method if method in KERNELS else "nuts")
     plan.finite = discrete.finite_values(problem, plan.joint, unknowns)
     settle_walls(problem, plan.joint, plan.finite)
     agenda = Agenda(problem, plan)
-    agenda.pool = dict.fromkeys(_needed(agenda, method))
+    agenda.pool = dict.fromkeys(_needed(agenda, method, plan.finite if trusting else ()))
     if method in _FROM_THE_PRIOR:
         _from_the_prior(agenda, method)
     else:
@@ -53,7 +63,7 @@ def plan(problem: Problem, method: str | None) -> Plan:
     return plan
 
 
-def _needed(agenda: Agenda, method: str | None) -> list[Variable]:
+def _needed(agenda: Agenda, method: str | None, drawable: Collection[Variable]) -> list[Variable]:
     """All but the proper, drawable variables on which no evidence depends."""
     parents, unknowns = agenda.problem.parents, agenda.problem.model.unknowns
     roots = [variable for term in agenda.plan.joint.terms for variable in term.variables]
@@ -62,7 +72,7 @@ def _needed(agenda: Agenda, method: str | None) -> list[Variable]:
     elif method in ("gibbs", "slice"):
         roots += unknowns
     needed = set(reachable(roots, parents))
-    roots += [v for v in unknowns if v not in needed and why_not_drawable(v)]
+    roots += [v for v in unknowns if v not in needed and v not in drawable and why_not_drawable(v)]
     needed = set(reachable(roots, parents))
     return [variable for variable in unknowns if variable in needed]
 

@@ -7,6 +7,9 @@ from ppl import ir
 from ppl.ir import Node
 from ppl.ir.model import DRAW_NUMBER, SEED
 
+# Up to this many running totals are kept in registers.
+_WRITTEN_OUT = 32
+
 
 class Keys:
     """Gives each place that needs chance a stream of its own. The model's statements count their
@@ -31,9 +34,23 @@ def uniform(key: Node) -> Node:
 def pick_by_weight(index: Node, weight: Node, key: Node) -> Node:
     """A value of the index, with probability in proportion to its weight."""
     size = ir.size_of(index)
-    totals = ir.running_totals(ir.tabulate([index], weight))
+    weights = ir.tabulate([index], weight)
+    if size.op == "const" and 0 < size.attr <= _WRITTEN_OUT:
+        *ends, total = _running_totals([ir.get(weights, ir.const(k)) for k in range(size.attr)])
+        level = ir.mul(uniform(key), total)
+        return ir.within(ir.total(ir.convert(ir.lt(end, level), ir.INT) for end in ends), size)
+    totals = ir.running_totals(weights)
     level = ir.mul(uniform(key), ir.get(totals, size))
     return ir.clamp(ir.reduce("add", index, ir.lt(ir.get(totals, ir.add(index, 1)), level)), size)
+
+
+def _running_totals(values: list[Node]) -> list[Node]:
+    """By halves, so that few additions wait for each other."""
+    if len(values) == 1:
+        return values
+    middle = len(values) // 2
+    left, right = _running_totals(values[:middle]), _running_totals(values[middle:])
+    return [*left, *(ir.add(left[-1], total) for total in right)]
 
 
 def pick(index: Node, log_weight: Node, key: Node) -> Node:
