@@ -36,17 +36,26 @@ def carry_cheaper_values(program: ir.Program) -> ir.Program:
         def carried(node: Node) -> Node | None:
             return node.args[0] if node.op == use and _is_own_element(node.args[0], state) else None
 
-        update = ir.Rewriter(carried)(update)
+        original, update = update, ir.Rewriter(carried)(update)
         whole = ir.part(
             ir.recurrence(state, _with_values(update, applied), [(ir.REAL, node.shape)]), 0
         )
         done = ir.Rewriter(lambda n: whole if n.op == "view" and n.args[0] is state else None)
+        at = [ir.fresh_index(size) for size in node.shape]
+        element = ir.apply(_UNDOES[use], ir.get(whole, *at))
         if all(_is_plainly_positive(side, use) for value in values for side in _sides(value)):
-            at = [ir.fresh_index(size) for size in node.shape]
-            return ir.tabulate(at, ir.apply(_UNDOES[use], ir.get(whole, *at)))
+            return ir.tabulate(at, element)
+        if use == "square" and all(value.op == "sqrt" or not value.varies for value in values):
+            signs = ir.array(ir.REAL, node.shape, _in_parallel(_with_values(original, _sign)))
+            if not signs.varies:
+                return ir.tabulate(at, ir.mul(ir.get(signs, *at), element))
         return ir.array(ir.REAL, node.shape, done(_in_parallel(update)))
 
     return program.with_roots(ir.rewrite(program.roots, rule))
+
+
+def _sign(value: Node) -> Node:
+    return ir.const(1.0) if value.op == "sqrt" else ir.select(ir.lt(value, 0), -1.0, 1.0)
 
 
 def _is_plainly_positive(value: Node, use: str) -> bool:

@@ -189,6 +189,7 @@ def _pull_recurrence(adjoints: _Adjoints, node: Node, seeds: dict[int, Node]) ->
         )
 
     with_results = ir.Rewriter(finished)
+    unmasked = ir.Rewriter(lambda node: _without_waiting(node, state))
 
     def backwards(update: Node) -> Node:
         if update.op == "all":
@@ -206,7 +207,7 @@ def _pull_recurrence(adjoints: _Adjoints, node: Node, seeds: dict[int, Node]) ->
             if target.op == "view" and target.args[0] is own_state
             for put in updates
         ]
-        return ir.step(state, with_results(ir.together(puts)))
+        return ir.step(state, unmasked(with_results(ir.together(puts))))
 
     starts = [ir.step(state, _in_slot(seed.args[0], slot)) for slot, seed in seeds.items()]
     whole = ir.recurrence(state, ir.together([*starts, backwards(update)]), layout)
@@ -219,6 +220,17 @@ def _pull_recurrence(adjoints: _Adjoints, node: Node, seeds: dict[int, Node]) ->
     for array, updates in outside.arrays.items():
         if own_state not in array.free:
             adjoints.update(array, with_results(ir.together(updates)))
+
+
+def _without_waiting(node: Node, state: Node) -> Node | None:
+    """Masks a constant slope instead of its product with the adjoint, which the next step waits for."""
+    if node.op != "select" or node.args[0].op != "ne" or not ir.is_const(node.args[2], 0):
+        return None
+    adjoint = node.args[0].args[0]
+    if adjoint.op != "get" or state not in adjoint.free:
+        return None
+    slope = ir.replace(node.args[1], {adjoint: ir.const(1.0)})
+    return None if slope.free else ir.mul(adjoint, ir.masked(ir.is_finite(slope), slope))
 
 
 def _in_slot(update: Node, slot: int) -> Node:

@@ -30,6 +30,7 @@ def with_gradient(density: ir.Program, sizes: Sizes, data: Classifier) -> ir.Pro
         ("unroll", simplify.unroll),
         ("decide comparisons", simplify.decide_comparisons),
         ("carry cheaper values", carry_cheaper_values),
+        ("avoid roots", simplify.avoid_roots),
         ("compress", partial(compress, sizes=sizes, data=data)),
         ("split sums", sums.split_sums),
         ("hoist divisions", simplify.hoist_divisions),

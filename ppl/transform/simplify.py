@@ -97,6 +97,33 @@ def _unrolled(kind: str, index: Node, body: Node) -> Node:
     return ir.reduce(kind, index, body)
 
 
+def avoid_roots(program: ir.Program) -> ir.Program:
+    """A density needs only the square and the log of a scale, so a root in a loop can go."""
+
+    def rule(node: Node) -> Node | None:
+        if node.op == "log" and (root := _as_root(node.args[0])):
+            return ir.add(ir.log(root[0]), ir.mul(0.5, ir.log(root[1])))
+        if node.op == "lt" and ir.is_const(node.args[0], 0) and (root := _as_root(node.args[1])):
+            return ir.and_(ir.lt(0, root[0]), ir.lt(0, root[1]))
+        is_squared_ratio = node.op == "square" and node.args[0].op == "div"
+        if is_squared_ratio and (root := _as_root(node.args[0].args[1])):
+            square = ir.select(ir.lt(root[1], 0), ir.NAN, ir.mul(ir.square(root[0]), root[1]))
+            return ir.div(ir.square(node.args[0].args[0]), square)
+        return None
+
+    return _everywhere(program, rule)
+
+
+def _as_root(node: Node) -> tuple[Node, Node] | None:
+    """The fixed f and the varying x of f * sqrt(x)."""
+    if node.op == "sqrt" and node.varies and node.free:
+        return ir.const(1.0), node.args[0]
+    for factor, other in (node.args, node.args[::-1]) if node.op == "mul" else ():
+        if not factor.varies and other.op == "sqrt" and other.varies and other.free:
+            return factor, other.args[0]
+    return None
+
+
 def hoist_divisions(program: ir.Program) -> ir.Program:
     """Multiplies by a reciprocal where that is computed less often than the quotient, or shared."""
     nodes = ir.postorder(program.roots)
