@@ -49,6 +49,11 @@ class AlikeRows:
             example[codes] = self._inputs.array(rows.attr.key) if rows else np.arange(len(codes))
         return Classes(self._provide(codes), self._provide(example))
 
+    def extremes(self, column: str) -> tuple[float, float]:
+        with self._timing():
+            values = self._inputs.array(column)
+            return (values.min().item(), values.max().item()) if values.size else (np.nan, np.nan)
+
     def _codes(self, columns: tuple[str, ...], rows: Node | None) -> _Codes:
         if (columns, rows) not in self._known:
             if len(columns) == 1:

@@ -136,13 +136,26 @@ def _choose_rank(chain: State, size: int) -> int:
 
 
 @kernel
+def dense_is_cheap(chain: State) -> bool:
+    """Whether the gradient is so dear that fitting and applying every direction hardly counts."""
+    dimension = chain.dimension
+    is_free = chain.metric == AUTO and chain.gradient_cost > 3.0 * dimension * dimension
+    return bool(is_free and 1 < dimension <= chain.max_rank)
+
+
+@kernel
+def can_fit_dense(chain: State) -> bool:
+    return bool(chain.dimension <= chain.max_rank and chain.recent >= 1.2 * chain.dimension + 4)
+
+
+@kernel
 def _subspace_size(chain: State) -> int:
     dimension: int = chain.dimension
     if dimension < 2 or chain.recent < min(dimension + 8, 20):
         return 0
-    wanted = 2 * chain.rank + 8
+    wanted = dimension if dense_is_cheap(chain) else 2 * chain.rank + 8
     affordable = chain.metric == DENSE or dimension <= max(_SMALL, 3 * wanted)
-    if affordable and dimension <= chain.max_rank and chain.recent >= 1.2 * dimension + 4:
+    if affordable and can_fit_dense(chain):
         return dimension
     size: int = min(wanted, chain.recent // 2 - 1, chain.max_rank, dimension // 2)
     return size

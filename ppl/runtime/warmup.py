@@ -25,7 +25,7 @@ from ppl.runtime.chain import (
 from ppl.runtime.hamiltonian import evaluate, position_of
 from ppl.runtime.interop import State, signal
 from ppl.runtime.jit import Pointer, advance, kernel
-from ppl.runtime.metric_fit import fit_metric
+from ppl.runtime.metric_fit import can_fit_dense, dense_is_cheap, fit_metric
 from ppl.runtime.step_size import restart_step_size, tune_step_size
 from ppl.runtime.sweeps import FEWEST_SWEEPS, close_readings, read_level
 from ppl.runtime.vectors import add_multiple, scale
@@ -91,6 +91,8 @@ def _has_settled(chain: State, effort: float) -> bool:
         return False
     if chain.age >= _MAX_AGE:
         return True
+    if effort > 0.8 and dense_is_cheap(chain) and not can_fit_dense(chain):
+        return False
     change = 0.0
     for i in range(chain.dimension):
         change = max(change, abs(math.log(chain.scales[i] / chain.old_scales[i])))

@@ -32,6 +32,9 @@ class Classifier(Protocol):
 
     def classes(self, columns: Sequence[str], rows: Node | None) -> Classes: ...
 
+    def extremes(self, column: str) -> tuple[float, float]:
+        """Both are NaN if a value is, or if there is none."""
+
 
 def compress(program: ir.Program, sizes: Sizes, data: Classifier) -> ir.Program:
     def spine(node: Node) -> Node:

@@ -29,6 +29,7 @@ def with_gradient(density: ir.Program, sizes: Sizes, data: Classifier) -> ir.Pro
         ("write out small matrices", write_out_small_matrices),
         ("unroll", simplify.unroll),
         ("decide comparisons", simplify.decide_comparisons),
+        ("decide by data", partial(simplify.decide_by_data, extremes=data.extremes)),
         ("carry cheaper values", carry_cheaper_values),
         ("avoid roots", simplify.avoid_roots),
         ("compress", partial(compress, sizes=sizes, data=data)),

@@ -1,5 +1,6 @@
 """Small passes that each apply one kind of rule."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable
 
@@ -58,6 +59,33 @@ def decide_comparisons(program: ir.Program) -> ir.Program:
     def rule(node: Node) -> Node | None:
         decided = bounds.decide(node) if node.varies else None
         return None if decided is None else ir.const(decided)
+
+    return _everywhere(program, rule)
+
+
+def decide_by_data(
+    program: ir.Program, extremes: Callable[[str], tuple[float, float]]
+) -> ir.Program:
+    """Drops the tests that come out alike for a whole column, such as `y == 0` for positive y."""
+    extremes = functools.cache(extremes)
+
+    def rule(node: Node) -> Node | None:
+        if node.op not in ("lt", "le", "eq", "ne") or node.varies or not node.free:
+            return None
+        for side, cell in enumerate(node.args):
+            limit = node.args[1 - side]
+            cell = cell.args[0] if cell.op == "convert" and cell.type is ir.REAL else cell
+            if limit.op != "const" or cell.op != "get" or cell.args[0].op != "input":
+                continue
+            if cell.args[0].attr.role != "data":
+                continue
+            low, high = extremes(cell.args[0].attr.key)
+            if limit.attr < low or limit.attr > high:
+                is_less = (limit.attr > high) == (side == 0)
+                return ir.const(node.op == "ne" or (node.op != "eq" and is_less))
+            if limit.attr == low and (node.op, side) in (("le", 1), ("lt", 0)):
+                return ir.const(node.op == "le")
+        return None
 
     return _everywhere(program, rule)
 
