@@ -106,29 +106,39 @@ def _check_plain(density, rng):
 def _check_recentred(density, plain, rng):
     if density.space.log_density() == plain.space.log_density():
         return
-    v = rng.normal(0, 0.4, density.dimension)
+    v, point = rng.normal(0, 0.4, density.dimension), _constraining(density)
     if density.tunable:
         # Made-up gradients give arbitrary guesses, and any guess must leave the model the same.
         positions = rng.normal(0, 0.4, (12, len(v)))
         gradients = rng.normal(0, 0.5, len(v)) - rng.uniform(0.5, 4, len(v)) * positions
-        before = density.unknowns(v)
+        before = point(v)
         v = density.retune(positions, gradients, v)
         if not np.all(np.abs(before) < 1e3):
             raise Inconclusive("the point is far out")
-        _assert_close("point after retuning", density.unknowns(v), before, 1e-8)
+        _assert_close("point after retuning", point(v), before, 1e-8)
     value, gradient = density.kernel.run(v)
     to_plain = density.compile(_plain_coordinates(density.space)).run_each
     expected = oracle(plain)(to_plain(v))
     if not abs(expected) < 1e7:
         raise Inconclusive(f"the density is {expected}")
-    _assert_close("recentred point", density.unknowns(v), plain.unknowns(to_plain(v)), 1e-9)
+    _assert_close("recentred point", point(v), _constraining(plain)(to_plain(v)), 1e-9)
     sign, log_jacobian = np.linalg.slogdet(slope(to_plain, v, np.eye(len(v))))
     assert sign, "recentred value: the map is singular"
     # Where both signs of a coordinate stand for one point, each takes half of its density.
     mirrored = to_plain(v * (1 - 2 * np.eye(len(v))))
-    log_jacobian -= np.log(2) * (mirrored == to_plain(v)).all(axis=1).sum()
+    log_jacobian -= np.log(2) * (np.abs(mirrored - to_plain(v)) < 1e-13).all(axis=1).sum()
     _assert_close("recentred value", value - expected, log_jacobian, 1e-6 + 1e-9 * abs(expected))
     _check_gradient("recentred gradient", lambda v: density.kernel.run(v)[0], v, gradient, rng)
+
+
+def _constraining(density):
+    """From coordinates to the unknowns, with 0 for an element whose statement is not reached."""
+    space, outputs = density.space, []
+    for draw, *_ in space.blocks:
+        put = ir.put(ir.masked(draw.guard, draw.variable.read(draw.at)), draw.at)
+        update = ir.loop_over([*draw.indices, *draw.elements], put)
+        outputs.append(space.resolve(ir.array(ir.REAL, draw.variable.shape, update)))
+    return density.compile(ir.Program(space.arguments, tuple(outputs))).run_each
 
 
 def _plain_coordinates(space):
