@@ -31,21 +31,22 @@ class Centring(NamedTuple):
     """What warm-up needs in order to fit a guess. Each is over the draw's elements.
 
     `free` is x, or its log. `pull` gives, from the gradient in the coordinates, the slope in
-    `free` of the rest of the model. `coordinate` gives the same point under another guess.
+    `free` of the rest of the model. `coordinate` gives the same point under another guess,
+    and with a pooled level lifted by some amount.
     """
 
     free: Node
     pull: Callable[[Coordinates], Node]
-    coordinate: Callable[[Guess], Node]
+    coordinate: Callable[[Guess, Node], Node]
 
 
 class Recentred(NamedTuple):
-    """`mean` is what a pooled set of effects has on top of its location, on average."""
+    """`mean` is what a pooled set of effects has on top of its location, under a guess."""
 
     constrained: Constrained
     logpdf: Node
     centring: Centring | None
-    mean: Node | None = None
+    mean: Callable[[Guess], Node] | None = None
 
 
 def scalar_form(draw: Draw) -> LocationScale | None:
@@ -120,7 +121,7 @@ def _of_scalar(m: Node, s: Node, v: Node, guess: Guess) -> tuple[Node, Node, Cen
     log_sd, sd, shift = _conditional(m, s, guess)
     z = ir.mul(ir.add(v, shift), sd)
 
-    def coordinate(other: Guess) -> Node:
+    def coordinate(other: Guess, lift: Node) -> Node:
         _, sd, shift = _conditional(m, s, other)
         return ir.sub(ir.div(z, sd), shift)
 
@@ -132,35 +133,45 @@ def _of_scalar(m: Node, s: Node, v: Node, guess: Guess) -> tuple[Node, Node, Cen
 
 def _of_effects(
     loops: list[Node], level: Node, s: Node, v: Node, guess: Guess
-) -> tuple[Node, Node, Centring, Node]:
-    """The same, with the mean of z stretched to the spread that its prior gives it."""
+) -> tuple[Node, Node, Centring, Callable[[Guess], Node]]:
+    """The same, with the mean of z stretched to the spread that its prior gives it.
+
+    The level is the effects' mean by precision, so a group with little data does not move it.
+    """
 
     def total(term: Node) -> Node:
         return ir.sum_over(loops, term)
 
+    def precisions(sd: Node) -> tuple[Node, Node]:
+        """An element's, and the sum of all, which is kept from 0 where there are none."""
+        own = ir.div(1, ir.square(sd))
+        return own, ir.maximum(total(own), 1.0)
+
     count = ir.real(ir.maximum(ir.element_count([ir.size_of(index) for index in loops]), 1))
     log_sd, sd, shift = _conditional(level, s, guess)
-    norm, plain = ir.sqrt(total(ir.square(sd))), ir.mul(ir.add(v, shift), sd)
-    standard = ir.div(total(ir.mul(sd, v)), norm)
-    contrast, mean = ir.sub(plain, ir.div(total(plain), count)), ir.div(standard, ir.sqrt(count))
+    (precision, whole), plain = precisions(sd), ir.mul(ir.add(v, shift), sd)
+    standard = ir.div(total(ir.div(v, sd)), ir.sqrt(whole))
+    contrast = ir.sub(plain, ir.div(total(plain), count))
+    z = ir.add(contrast, ir.div(standard, ir.sqrt(count)))
+
+    def mean(under: Guess) -> Node:
+        precision, whole = precisions(_conditional(level, s, under)[1])
+        return ir.mul(s, ir.div(total(ir.mul(precision, z)), whole))
 
     def pull(g: Coordinates) -> Node:
-        return ir.div(ir.add(ir.add(ir.div(g(), sd), contrast), ir.div(standard, norm)), s)
+        on_mean = ir.div(ir.mul(standard, precision), ir.sqrt(whole))
+        return ir.div(ir.add(ir.add(ir.div(g(), sd), contrast), on_mean), s)
 
-    def coordinate(other: Guess) -> Node:
-        _, sd, shift = _conditional(level, s, other)
-        middle = ir.add(total(ir.mul(sd, shift)), ir.mul(standard, ir.sqrt(total(ir.square(sd)))))
-        return ir.sub(ir.div(ir.add(contrast, ir.div(middle, count)), sd), shift)
+    def coordinate(other: Guess, lift: Node) -> Node:
+        _, sd, shift = _conditional(ir.add(level, lift), s, other)
+        precision, whole = precisions(sd)
+        rest = total(ir.sub(ir.div(shift, sd), ir.mul(precision, contrast)))
+        middle = ir.div(ir.add(ir.mul(standard, ir.sqrt(whole)), rest), whole)
+        return ir.sub(ir.div(ir.add(contrast, middle), sd), shift)
 
-    stretch = ir.div(ir.log(ir.div(ir.sqrt(count), norm)), count)
-    centring = Centring(ir.add(level, ir.mul(s, contrast)), pull, coordinate)
-    is_any = ir.lt(0, ir.element_count([ir.size_of(index) for index in loops]))
-    return (
-        ir.add(contrast, mean),
-        ir.add(ir.add(ir.log(s), log_sd), stretch),
-        centring,
-        ir.masked(is_any, ir.mul(s, mean)),
-    )
+    stretch = ir.div(ir.mul(0.5, ir.log(ir.div(whole, count))), count)
+    centring = Centring(ir.sub(ir.add(level, ir.mul(s, z)), mean(guess)), pull, coordinate)
+    return z, ir.add(ir.add(ir.log(s), log_sd), stretch), centring, mean
 
 
 def _of_vector(draw: Draw, form: Whitening, v: Coordinates, guess: Guess) -> Recentred:
@@ -207,7 +218,7 @@ def _of_vector(draw: Draw, form: Whitening, v: Coordinates, guess: Guess) -> Rec
         )
         return ir.get(ir.routine("solve_lower_transposed", root, on_z), i)
 
-    def coordinate(other: Guess) -> Node:
+    def coordinate(other: Guess, lift: Node) -> Node:
         factor, shift = conditional(other)
         return ir.sub(total(lambda k: ir.mul(ir.get(factor, k, i), ir.get(z, k))), ir.get(shift, i))
 

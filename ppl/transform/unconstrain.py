@@ -60,20 +60,33 @@ class Unconstrained:
         draws = sorted(
             (draw for variable in sampled for draw in variable.draws), key=lambda d: d.order
         )
-        own = {term.origin: term for term in joint.terms if term.intact and term.origin in draws}
+        own: dict[object, Term] = {
+            term.origin: term for term in joint.terms if term.intact and term.origin in draws
+        }
         self.terms = [term for term in joint.terms if own.get(term.origin) is not term]
         # Unless its term is intact, a draw's density has gone into a sum or an integral.
         free = [draw for draw in draws if recentring and draw in own and self._ignores_state(draw)]
         self._ridges = _ridges(joint, free)
         self._priors = {draw: own[draw] for draw in free}
-        self._means: list[tuple[Variable, Node]] = []
+        # For each intercept: the means of its effects, under the present guesses and the next.
+        self._means: dict[Variable, list[tuple[Node, Node]]] = {}
         for draw in draws:
             flat = replace(draw.law, logpdf=ir.const(0.0))
             self._add_block(draw, draw if draw in own else replace(draw, law=flat))
         # An intercept's coordinate is for the level that the data sees: itself plus those means.
-        for intercept, mean in self._means:
-            (assignment,) = self._assignments[intercept.draws[0]]
-            assignment.value = ir.sub(assignment.value, mean)
+        self._lifts: dict[Variable | None, Node] = {}
+        for intercept, means in self._means.items():
+            self._pool(intercept, *map(ir.total, zip(*means, strict=True)))
+
+    def _pool(self, intercept: Variable, mean: Node, next_mean: Node) -> None:
+        (assignment,) = self._assignments[intercept.draws[0]]
+        place = next(k for k, block in enumerate(self.blocks) if block.draw.variable is intercept)
+        u = ir.get(self.blocks[place].coordinates)
+        slope = ir.sub(*(ir.replace(assignment.value, {u: ir.const(end)}) for end in (1.0, 0.0)))
+        self._lifts[intercept] = lift = ir.sub(next_mean, mean)
+        follows = Centring(u, lambda g: g(), lambda *_: ir.add(u, ir.div(lift, slope)))
+        self.blocks[place] = self.blocks[place]._replace(centring=follows)
+        assignment.value = ir.sub(assignment.value, mean)
 
     def _ignores_state(self, draw: Draw) -> bool:
         """A sweep must leave the sampled unknowns as they are, so none is centred on its state."""
@@ -110,7 +123,10 @@ class Unconstrained:
             constrain(draw, u), draw.law.logpdf, None
         )
         if mean and (ridge := self._ridges[draw]).intercept:
-            self._means.append((ridge.intercept, ir.mul(ridge.sign, mean)))
+            now, then = (
+                ir.mul(ridge.sign, mean(g)) for g in (guess, _guess(coordinates, at, NEXT))
+            )
+            self._means.setdefault(ridge.intercept, []).append((now, then))
         # Where an unknown rules the statement out, its coordinates get a harmless prior.
         own = [ir.fresh_index(size) for size in own_shape]
         idle = ir.mul(-0.5, ir.sum_over(own, ir.add(ir.square(u(*own)), math.log(2 * math.pi))))
@@ -141,7 +157,9 @@ class Unconstrained:
             gradients.append(self.resolve(gradient))
             if centring is None:
                 continue
-            moved = centring.coordinate(_guess(coordinates, at, NEXT))
+            ridge = self._ridges.get(draw)
+            lift = self._lifts[ridge.intercept] if ridge and ridge.is_location else ir.const(0.0)
+            moved = centring.coordinate(_guess(coordinates, at, NEXT), lift)
             for value in (centring.free, centring.pull(_reader(gradient, at)), moved):
                 idle = _reader(coordinates, at)(*draw.elements) if value is moved else 0.0
                 exists, taken = self._dependence.split(draw.guard)
