@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from ppl import ir
-from ppl.analysis.dependence import Dependence, cycles, variables_read
+from ppl.analysis.dependence import Dependence, cycles, parents, reachable, variables_read
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.ir import Node
 from ppl.ir.model import Assignment, Draw, Loop, Statement, Variable, expressions
@@ -74,11 +74,16 @@ class Resolver:
             raise PplError(Diagnostic("E0406", message, variable.span))
         return size
 
-    def _reach(self, definition: Statement, position: Node) -> Node:
+    def _reach(self, definition: Assignment | Draw, position: Node) -> Node:
         """One more than the largest position that a definition writes."""
         end = ir.add(self(position.args[0] if position.op in ("checked", "clamp") else position), 1)
         indices = [self(index) for index in definition.indices]
-        guard = self(Dependence().split(definition.guard)[0])
+        # Only tests that can be made before the array exists may shorten it.
+        guard = ir.conjunction(
+            self(test)
+            for test in ir.conjuncts(Dependence().split(definition.guard)[0])
+            if definition.variable not in reachable(variables_read([test]), parents)
+        )
         terms = ir.linear(end)
         if guard is ir.TRUE and all(atom in indices or not atom.free for atom in terms):
             last = {

@@ -45,6 +45,8 @@ def powers_by_logs(program: ir.Program) -> ir.Program:
         )
         if not (is_fraction or is_moving):
             return None
+        if Bounds()(base).low > 0:
+            return ir.exp(ir.mul(power, ir.log(base)))
         at_zero = ir.select(ir.lt(0, power), 0.0, ir.select(ir.lt(power, 0), ir.INF, 1.0))
         is_zero = ir.eq(base.args[0] if base.op == "div" else base, 0)
         return ir.select(is_zero, at_zero, ir.exp(ir.mul(power, ir.log(base))))
