@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ppl import ir
+from ppl.analysis.dependence import parents, reachable, variables_read
+from ppl.analysis.location_scale import location_scale
 from ppl.analysis.terms import Mentions, Term
 from ppl.ir import Node
 from ppl.ir.model import Variable
@@ -47,17 +49,45 @@ def find_ridge(
             if not moves.keys().isdisjoint(term.variables)
         )
 
+    def is_circular(intercept: Variable, level: Node) -> bool:
+        """The intercept is computed from the effects' mean, and that from their level and scale.
+        These must not lead back to it, whether directly or through another intercept."""
+        sources = _sources(effects, level)
+        if intercept in sources:
+            return True
+        return any(map(_may_be_intercept, sources)) and any(
+            intercept in _sources(other, location)
+            for other, location in locations.items()
+            if other is not effects
+        )
+
+    location = locations[effects]
     for intercept in intercepts:
         if follows(effects, intercept):
-            return Ridge(intercept, is_location=True)
+            rest = ir.replace(location, {intercept.read(()): ir.const(0.0)})
+            if not is_circular(intercept, rest):
+                return Ridge(intercept, is_location=True)
     if is_unseen({effects: 1.0}, effects):
         return Ridge(None)
     for intercept in intercepts:
         along = [intercept, *(other for other in locations if follows(other, intercept))]
         for sign in (1.0, -1.0):
-            if is_unseen({effects: 1.0, **dict.fromkeys(along, -sign)}, intercept):
+            moves = {effects: 1.0, **dict.fromkeys(along, -sign)}
+            if is_unseen(moves, intercept) and not is_circular(intercept, location):
                 return Ridge(intercept, sign)
     return None
+
+
+def _sources(effects: Variable, level: Node) -> list[Variable]:
+    """All that the level and the effects' scale are computed from."""
+    (draw,) = effects.draws
+    form = location_scale(draw.law.logpdf, effects.read(draw.at), on_log_scale=False)
+    assert form
+    return list(reachable(variables_read([level, form.scale]), parents))
+
+
+def _may_be_intercept(variable: Variable) -> bool:
+    return not variable.axes and any(d.law.support.low is ir.MINUS_INF for d in variable.draws)
 
 
 class _Shift:

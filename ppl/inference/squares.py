@@ -88,13 +88,13 @@ def _shortened(problem: Problem, piece: Piece, mentions: Mentions) -> Piece | No
     row, terms, start = ir.fresh_index(problem.provide_number(len(triangle.T))), [], 0
     for family, own in zip(columns, values, strict=True):
         shape = own.shape[: len(family.indices)]
-        cells = triangle[start : start + own.size // weights.size].reshape((*shape, -1))
-        terms.append(
-            ir.sum_over(
-                family.indices,
-                ir.mul(ir.get(problem.provide(cells), *family.indices, row), family.node),
-            )
+        cells = triangle[start : start + own.size // weights.size].reshape(
+            (*shape, len(triangle.T))
         )
+        # A coefficient that no row reaches need not be a number.
+        product = ir.mul if cells.any(axis=-1).all() else ir.times
+        cell = ir.get(problem.provide(cells), *family.indices, row)
+        terms.append(ir.sum_over(family.indices, product(cell, family.node)))
         start += own.size // weights.size
     node = ir.square(ir.mul(scale, ir.total(terms)))
     return Piece((row,), ir.TRUE, ir.mul(sign, outside), node)

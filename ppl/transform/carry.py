@@ -1,6 +1,6 @@
 """Shortening the path from one step of a recurrence to the next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ppl import ir
 from ppl.ir import Node
@@ -23,7 +23,8 @@ def carry_cheaper_values(program: ir.Program) -> ir.Program:
         values = [put.args[0] for put in ir.postorder([update], _updates) if put.op == "put"]
         if len(uses) != 1 or (use := uses.pop()) not in _UNDOES:
             return None
-        if any(value.op == "select" and ir.is_const(value.args[2], 0) for value in values):
+        # A zero may stand for an element that another statement defines.
+        if any(ir.is_const(side, 0) for value in values for side in _sides(value)):
             return None
         if not any(side.op == _UNDOES[use] for value in values for side in _sides(value)):
             return None
@@ -33,16 +34,34 @@ def carry_cheaper_values(program: ir.Program) -> ir.Program:
                 return ir.select(value.args[0], applied(value.args[1]), applied(value.args[2]))
             return value.args[0] if value.op == _UNDOES[use] else ir.apply(use, value)
 
-        def carried(node: Node) -> Node | None:
-            return node.args[0] if node.op == use and _is_own_element(node.args[0], state) else None
+        # An element that is defined as 0 has no update, and its log is not 0.
+        marks = _in_parallel(_with_values(update, lambda _: ir.const(1.0)))
+        written = ir.array(ir.REAL, node.shape, marks)
+        if use == "log" and written.free:
+            return None
+
+        def stored(array: Node, at: Sequence[Node]) -> Node:
+            is_written = ir.ne(ir.get(written, *at), 0) if use == "log" else ir.TRUE
+            return ir.select(is_written, ir.get(array, *at), ir.MINUS_INF)
+
+        # Under another name for now, lest the square of a square be dropped too.
+        marked = ir.fresh_state(varies=state.varies)
+
+        def carried(found: Node) -> Node | None:
+            if found.op != use or not _is_own_element(found.args[0], state):
+                return None
+            return stored(ir.view(marked, 0, ir.REAL, node.shape), found.args[0].args[1:])
 
         original, update = update, ir.Rewriter(carried)(update)
+        if any(n.op == "view" and n.args[0] is state for n in ir.postorder([update])):
+            return None
+        update = ir.substitute(update, {marked: state})
         whole = ir.part(
             ir.recurrence(state, _with_values(update, applied), [(ir.REAL, node.shape)]), 0
         )
         done = ir.Rewriter(lambda n: whole if n.op == "view" and n.args[0] is state else None)
         at = [ir.fresh_index(size) for size in node.shape]
-        element = ir.apply(_UNDOES[use], ir.get(whole, *at))
+        element = ir.apply(_UNDOES[use], stored(whole, at))
         if all(_is_plainly_positive(side, use) for value in values for side in _sides(value)):
             return ir.tabulate(at, element)
         if use == "square" and all(value.op == "sqrt" or not value.varies for value in values):

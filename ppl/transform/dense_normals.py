@@ -97,9 +97,8 @@ def integrate_vector(joint: Joint, variable: Variable, key: Node) -> None:
         Mentions([variable]),
     )
     kept, precisions, pulls = x.beyond_normal(mentions), [], []
-    at_mean = ir.Rewriter(
-        lambda n: x.mean(n.args[0]) if n.op == "read" and n.attr is variable else None
-    )
+    at_mean = _reading(variable, x.mean)
+    others = []
     for term in (term for term in terms if term is not x.prior):
         try:
             found, rest = products(term, mentions)
@@ -128,22 +127,36 @@ def integrate_vector(joint: Joint, variable: Variable, key: Node) -> None:
                     ir.masked(mask, ir.mul(weight, at_mean(left.value))),
                 )
             )
-        kept += regrouped(
-            term, [*rest, *(p.piece._replace(node=at_mean(p.piece.node)) for p in found)]
-        )
+        others.append((term, rest, [product.piece for product in found]))
     precision, pull = gathered(precisions, [x.size]), gathered(pulls, [x.size])
     r = x.of(lambda j: ir.masked(ir.lt(0, precision([j])), ir.sqrt(precision([j]))))
     seen = x.of(lambda j: ir.masked(ir.lt(0, ir.get(r, j)), ir.div(pull([j]), ir.get(r, j))))
+    # The terms are kept at their peak, where they are small and level in x. At the prior's mean
+    # they would be vast under little noise, and cancel against the integral.
+    peak = x.of(
+        lambda j: ir.frozen(
+            ir.add(
+                x.mean(j), ir.masked(ir.lt(0, precision([j])), ir.div(pull([j]), precision([j])))
+            )
+        )
+    )
+    at_peak = _reading(variable, partial(ir.get, peak))
+    for term, rest, squares in others:
+        kept += regrouped(term, [*rest, *(p._replace(node=at_peak(p.node)) for p in squares)])
     j, k = ir.fresh_index(x.size), ir.fresh_index(x.size)
     scaled = ir.mul(ir.mul(ir.get(r, j), ir.get(r, k)), ir.get(x.root.args[0], j, k))
     factor = ir.routine("cholesky", ir.tabulate([j, k], ir.add(scaled, ir.eq(j, k))))
-    explained = ir.sub(
-        ir.square(ir.get(seen, k)), ir.square(ir.get(ir.routine("solve_lower", factor, seen), k))
-    )
-    integral = ir.sub(ir.mul(0.5, explained), ir.log(ir.get(factor, k, k)))
+    surprise = ir.square(ir.get(ir.routine("solve_lower", factor, seen), k))
+    integral = ir.sub(ir.mul(-0.5, surprise), ir.log(ir.get(factor, k, k)))
     joint.replace(terms, [*kept, Term(variable.span, (k,), integral)])
     deviation = _deviation(x, r, seen, factor, key)
     joint.recoveries[variable] = lambda at: ir.add(x.mean(at[0]), ir.get(deviation, *at))
+
+
+def _reading(variable: Variable, element: Callable[[Node], Node]) -> ir.Rewriter:
+    return ir.Rewriter(
+        lambda n: element(n.args[0]) if n.op == "read" and n.attr is variable else None
+    )
 
 
 def _deviation(x: _Vector, r: Node, seen: Node, factor: Node, key: Node) -> Node:

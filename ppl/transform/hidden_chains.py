@@ -11,11 +11,13 @@ from ppl.transform.joint import Joint
 from ppl.transform.sum_out import Values, is_visible, narrow_pieces
 
 _WRITTEN_OUT = 6
+_LARGEST_LOG = 100
 
 
 def sum_out_chain(joint: Joint, variable: Variable, values: Values, key: Node) -> None:
-    """For a variable whose elements meet only their neighbours, in moves that are all possible.
-    Scaled probabilities then cannot underflow; the general solver takes the other cases."""
+    """For a variable whose elements meet only their neighbours, in moves that are all possible
+    and have plain probabilities. Scaled probabilities then cannot underflow; the general solver
+    takes the other cases."""
     terms, mentions, shape = (
         joint.mentioning([variable]),
         Mentions([variable]),
@@ -40,6 +42,8 @@ def sum_out_chain(joint: Joint, variable: Variable, values: Values, key: Node) -
             singles += [(piece, read) for read in reads[: len(reads) == 1]]
     if len(moves) != 1 or not joint.guarantees.is_finite(moves[0][0].node):
         raise Obstacle("it is not a plain chain", variable.span)
+    if not _is_moderate(ir.mul(moves[0][0].weight, moves[0][0].node), mentions):
+        raise Obstacle("a move may be too unlikely for scaled probabilities", variable.span)
     count, size = ir.element_count(shape) if len(shape) > 1 else shape[0], values.size
 
     def place(read: Node) -> tuple[Node]:
@@ -75,6 +79,25 @@ def sum_out_chain(joint: Joint, variable: Variable, values: Values, key: Node) -
     joint.replace(terms, [*rest, Term(variable.span, (), chain.log_total)])
     path = chain.draw(key)
     joint.recoveries[variable] = lambda at: case(ir.get(path, ir.flat_position(at, shape)))
+
+
+def _is_moderate(log_move: Node, mentions: Mentions) -> bool:
+    """Whether it is made of logs of probabilities as they are given. One that is computed on the
+    log scale, such as a penalty or a softmax, can lie below the log of the least double."""
+
+    def parts(node: Node) -> Sequence[Node]:
+        if node.op == "select":
+            return node.args[1:]
+        return node.args if node.op in ("add", "sub", "neg") and mentions(node) else ()
+
+    def is_plain(leaf: Node) -> bool:
+        if leaf.op == "const":
+            return bool(abs(leaf.attr) < _LARGEST_LOG)
+        return leaf.op in ("log", "log1p") and not any(
+            n.op in ("exp", "pow") or (n.op == "sigmoid" and n.free) for n in ir.postorder([leaf])
+        )
+
+    return all(is_plain(node) for node in ir.postorder([log_move], parts) if not parts(node))
 
 
 def _bare(position: Node) -> Node:

@@ -7,6 +7,7 @@ from ppl import ir
 from ppl.ir import Node
 
 MAX_SIZE = 4
+_TINY = ir.const(1e-300)
 _Elements = dict[tuple[int, ...], Node]
 
 
@@ -76,10 +77,13 @@ def _written_out(array: Node, element: Callable[..., Node]) -> _Elements | None:
                     ir.mul(element(a, i, k), element(b, k, j)) for k in range(a.shape[1].attr)
                 )
         case "logdet" if n == 2:
-            determinant = less(
-                ir.mul(element(a, 0, 0), element(a, 1, 1)), [(element(a, 0, 1), element(a, 1, 0))]
+            # Each row is scaled first, since the determinant may be out of a double's range.
+            rows = [[element(a, i, j) for j in range(2)] for i in range(2)]
+            scales = [ir.frozen(ir.combine("max", [*map(ir.abs_, row), _TINY], 0)) for row in rows]
+            (p, q), (r, s) = (
+                [ir.div(x, scale) for x in row] for row, scale in zip(rows, scales, strict=True)
             )
-            out[0,] = ir.log(ir.abs_(determinant))
+            out[0,] = ir.total(map(ir.log, [ir.abs_(less(ir.mul(p, s), [(q, r)])), *scales]))
         case _:
             return None
     return out
