@@ -275,6 +275,8 @@ def _assembled(
         factor, value = ir.const(1.0), ir.masked(entry.mask, entry.value)
         if value.varies and entry.indices:
             factor, value = factors(value, entry.indices)
+            number, factor = _fixed_and_varying(factor)
+            value = ir.times(value, number)
         # Loops that only add up go innermost, where they need no scattered writes.
         order = (
             sorted(entry.indices, key=lambda index: index not in target.free)
@@ -294,6 +296,18 @@ def _assembled(
     return ir.array(
         ir.REAL, [size], ir.together([ir.loop(k, ir.put(ir.real(ir.total(sums)), [k])), *direct])
     ), work
+
+
+def _fixed_and_varying(factor: Node) -> tuple[Node, Node]:
+    if not factor.varies:
+        return factor, ir.const(1.0)
+    if factor.op == "neg":
+        number, rest = _fixed_and_varying(factor.args[0])
+        return ir.neg(number), rest
+    if factor.op == "mul":
+        (a, x), (b, y) = map(_fixed_and_varying, factor.args)
+        return ir.mul(a, b), ir.mul(x, y)
+    return ir.const(1.0), factor
 
 
 def integrate(
