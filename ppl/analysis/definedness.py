@@ -57,11 +57,17 @@ def _unions(visits: list[Visit]) -> Iterator[tuple[int, Visit]]:
             renaming = dict(zip(other.indices, last.indices, strict=True))
             sizes = [ir.substitute(ir.size_of(index), renaming) for index in other.indices]
             same = sizes == [ir.size_of(index) for index in last.indices]
-            if same and tuple(ir.substitute(p, renaming) for p in other.at) == last.at:
+            at = [_unchecked(ir.substitute(position, renaming)) for position in other.at]
+            if same and at == list(map(_unchecked, last.at)):
                 guard = ir.substitute(other.guard, renaming)
                 union = ir.or_(last.guard, guard)
                 if guard is not last.guard and len(ir.conjuncts(union)) < len(ir.conjuncts(guard)):
                     yield place, last._replace(guard=union)
+
+
+def _unchecked(position: Node) -> Node:
+    """The same position is checked under another span in each branch."""
+    return position.args[0] if position.op == "checked" else position
 
 
 def reaches_each_once(visits: Sequence[Visit], shape: Sequence[Node]) -> bool:
