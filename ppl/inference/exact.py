@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl import ir
 from ppl.diagnostics import show_number
-from ppl.inference.networks import Cases
+from ppl.inference.grounding import Cases
 from ppl.inference.plan import Plan
 from ppl.inference.problem import Problem
 from ppl.inference.target import Floats

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ppl.analysis.terms import Term
-from ppl.inference.networks import Cases
+from ppl.inference.grounding import Cases
 from ppl.inference.normals import Moments
 from ppl.ir.model import Variable
 from ppl.results.posterior import PlanStep
