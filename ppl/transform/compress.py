@@ -88,9 +88,10 @@ def _weighted(node: Node, weight: Node) -> Iterator[tuple[Node, Node]]:
         yield from _weighted(args[1], ir.masked(args[0], weight))
         yield from _weighted(args[2], ir.masked(ir.not_(args[0]), weight))
     elif node.op == "softplus" and (sign := _sign(args[0])):
-        # softplus(-x) = softplus(x) - x, so that successes and failures can share a row.
-        yield weight, ir.softplus(args[0].args[1])
-        yield ir.masked(ir.lt(sign, 0), ir.neg(weight)), args[0].args[1]
+        # Successes and failures share a row, and later one exponential. Writing softplus(-x) as
+        # softplus(x) - x would lose every digit where x is vast.
+        yield ir.masked(ir.lt(0, sign), weight), ir.softplus(args[0].args[1])
+        yield ir.masked(ir.lt(sign, 0), weight), ir.softplus(ir.neg(args[0].args[1]))
     else:
         yield weight, node
 

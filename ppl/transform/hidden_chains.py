@@ -38,7 +38,7 @@ def sum_out_chain(joint: Joint, variable: Variable, values: Values, key: Node) -
             ):
                 raise Obstacle("it is not a plain chain", term.span)
             if len(reads) == 2:
-                moves.append((piece, *_in_order(*reads, term)))
+                moves.append((piece, *_in_order(reads[0], reads[1], term)))
             singles += [(piece, read) for read in reads[: len(reads) == 1]]
     if len(moves) != 1 or not joint.guarantees.is_finite(moves[0][0].node):
         raise Obstacle("it is not a plain chain", variable.span)

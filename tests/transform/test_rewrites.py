@@ -115,6 +115,19 @@ def test_merged_rows_far_in_the_tails(fired, rng):
     assert "compress" in fired
 
 
+def test_merged_rows_beside_a_vast_score(fired):
+    source = """
+    data rows { x: real, hit: bool }
+    a ~ Normal(0, 1)
+    for r in rows { r.hit ~ Bernoulli(sigmoid(a * r.x)) }
+    """
+    data = {"x": [1e17, -1e17, -1.0, -1.0] * 50, "hit": [True, False, False, True] * 50}
+    value, (slope,) = ppl.compile(source).bind(data).log_density_gradient([1.3])
+    assert value == pytest.approx(normal(1.3) + 50 * special.log_expit([1.3, -1.3]).sum())
+    assert slope == pytest.approx(-1.3 + 50 * (1 - 2 * special.expit(1.3)))
+    assert "compress" in fired
+
+
 def test_merged_counts_keep_their_own_exposures_and_weights(fired, rng):
     source = """
     dim G = 4
