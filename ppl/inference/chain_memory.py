@@ -155,6 +155,8 @@ def _sizes(dimension: int, width: int, rank: int, capacity: int) -> dict[str, in
         "loadings": 2 * rank,
         "matrix": dimension * width if rank == dimension else 0,
         "directions": rank * width,
+        "origin": width,
+        "centre": width,
         "old_scales": width,
         "landmark_masses": LANDMARKS,
         "landmarks": LANDMARKS * width,

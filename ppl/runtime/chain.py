@@ -88,6 +88,11 @@ class Chain(ctypes.Structure):
     max_depth: int
     duration: float  # of a trajectory of plain HMC
 
+    # Zero unless the posterior is nearly normal. Its centre is a whitened step from the origin.
+    rotation_steps: int
+    origin: Doubles
+    centre: Doubles
+
     # The last transition.
     energy: float
     ending: int

@@ -11,7 +11,7 @@ from ppl.runtime.chain import METROPOLIS, STOP
 from ppl.runtime.chain_random import fill_normal
 from ppl.runtime.interop import State, signal
 from ppl.runtime.jit import Pointer, advance, kernel
-from ppl.runtime.rotations import orthonormalise, rotate_apart
+from ppl.runtime.orthogonal import orthonormalise, rotate_apart
 from ppl.runtime.vectors import add_multiple, clear, combine, dot, project, scale
 
 padded = kernel(layout.padded)

@@ -26,7 +26,11 @@ from ppl.runtime.hamiltonian import (
 from ppl.runtime.interop import State, signal
 from ppl.runtime.jit import kernel
 from ppl.runtime.nuts import nuts_transition
+from ppl.runtime.rotation import rotate
 from ppl.runtime.vectors import scale
+
+# Among rotations, these reach the tails where the normal is wrong, and come back from them.
+_NUTS_SHARE = 0.15
 
 
 @kernel
@@ -93,7 +97,11 @@ def transition(chain: State) -> None:
     chain.acceptance = chain.balance = 0.0
     chain.ending = COMPLETE
     # The jitter keeps trajectories from matching a period of the posterior.
-    step = chain.step_size * (0.9 + 0.2 * uniform(chain))
+    jitter = 0.9 + 0.2 * uniform(chain)
+    step = chain.step_size * jitter
+    if chain.rotation_steps and uniform(chain) > _NUTS_SHARE:
+        rotate(chain, jitter)
+        return
     # Plain HMC takes its length from no-U-turn trajectories in the earlier part of warm-up.
     if chain.method == NUTS or (chain.method == HMC and not chain.closing):
         nuts_transition(chain, step)

@@ -26,6 +26,7 @@ from ppl.runtime.hamiltonian import evaluate, position_of
 from ppl.runtime.interop import State, signal
 from ppl.runtime.jit import Pointer, advance, kernel
 from ppl.runtime.metric_fit import can_fit_dense, dense_is_cheap, fit_metric
+from ppl.runtime.rotation import choose_rotation
 from ppl.runtime.step_size import restart_step_size, tune_step_size
 from ppl.runtime.sweeps import FEWEST_SWEEPS, close_readings, read_level
 from ppl.runtime.vectors import add_multiple, scale
@@ -52,7 +53,7 @@ def open_window(chain: State, settled: bool) -> None:
         left = closing_length - min(max(chain.fixed_warmup // 4, 10), 200)
         settled = left <= 0
         length = length if 2 * length <= left else left
-    chain.closing = settled
+    chain.closing, chain.rotation_steps = settled, 0
     chain.window_length = closing_length if settled else length
     chain.window_done, chain.window_steps, chain.window_log_density = 0, 0.0, 0.0
     # Gradients teach the metric its shape long before trajectories cross the posterior.
@@ -184,6 +185,7 @@ def learn(chain: State) -> None:
     if chain.window_done == chain.window_length:
         if chain.closing:
             chain.phase = SAMPLING
+            choose_rotation(chain)
         else:
             _close_window(chain)
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy.stats import norm
+from scipy.stats import gamma, norm
 from support import targets
 
 from ppl.inference import convergence
@@ -209,6 +209,24 @@ def test_finer_steps_reach_the_neck_of_a_mild_funnel():
     z = result.positions[..., :1] / 0.8
     moments = np.concatenate([z, z**2, z < -2, z < -3], axis=-1)
     targets.assert_means(moments, [0, 1, norm.cdf(-2), norm.cdf(-3)])
+
+
+@pytest.mark.parametrize(("dimension", "shape", "steps"), [(2, 12.0, 1), (30, 25.0, 3)])
+def test_rotations_keep_a_skewed_posterior_exact(dimension, shape, steps):
+    def log_gammas(w, x, g):
+        total = 0.0
+        for i in range(dimension):
+            g[i] = shape - math.exp(x[i])
+            total += shape * x[i] - math.exp(x[i])
+        return total
+
+    result = run(targets.NativeTarget(log_gammas, dimension), draws=20_000)
+    rotated = result.sampler_statistics["tree_depth"] == 0
+    assert np.median(result.sampler_statistics["n_steps"][rotated]) == steps
+    assert rotated.mean() > 0.4
+    x, low = np.exp(result.positions[..., :2]), gamma(shape).ppf(0.01)
+    moments = np.concatenate([x, (x - shape) ** 2, x < low], axis=-1)
+    targets.assert_means(moments, np.repeat([shape, shape, 0.01], 2))
 
 
 def test_a_chain_in_a_minor_mode_starts_again():
