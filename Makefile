@@ -24,6 +24,7 @@ bench: .venv/installed
 	@test -d "$(SUITE)" || { echo "usage: make bench SUITE=path [PEERS=dir]" >&2; exit 2; }
 	@test -d "$(PEERS)/pytensor" || benchmarks/peers/install.sh "$(PEERS)"
 	@mkdir -p build/bench
+	$(BIN)/python -m compileall -q ppl
 	$(RACE) benchmarks/peers/race.py "$(SUITE)" --env "$(PEERS)" --details \
 		$(if $(SYSTEMS),--systems $(SYSTEMS)) --out build/bench/suite.json
 	$(RACE) benchmarks/applied/race.py --env "$(PEERS)" --build build/bench/stan --details \
