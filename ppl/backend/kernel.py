@@ -108,9 +108,8 @@ class Kernel:
         cache: bool = True,
         start: ir.Program | None = None,
     ) -> None:
-        lowered = lower(
-            program, *(machine.lanes() if is_worth else 1 for is_worth in effort), start=start
-        )
+        setup_lanes, run_lanes = (machine.lanes() if is_worth else 1 for is_worth in effort)
+        lowered = lower(program, setup_lanes, run_lanes, start=start)
         self.program, self.text = program, lowered.text
         self._lowered, self._inputs = lowered, inputs
         load = _load_once if cache else _load

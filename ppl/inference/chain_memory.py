@@ -92,8 +92,9 @@ class ChainMemory:
     @property
     def row(self) -> Floats:
         """A copy of where the chain is, as a draw would record it."""
-        recorded = self.values("state")[: self.state.recorded] if self.state.recorded else []
-        return np.concatenate([self.position, recorded])
+        if not self.state.recorded:
+            return self.position.copy()
+        return np.concatenate([self.position, self.values("state")[: self.state.recorded]])
 
     @property
     def landmarks(self) -> Floats:

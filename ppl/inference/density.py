@@ -184,11 +184,14 @@ class Density(Target):
                 self._invariant_names += self._names(variable, shape)
         names = [f"`{v.name}`" for v in problem.model.unknowns if symmetry.is_affected(v, found)]
         message = (
-            f"The model cannot tell the values of {' or '.join(d.name for d in found)} apart, so their labels "
-            f"can switch, and the summaries of {', '.join(names)} mix them up. Convergence is judged on what does "
-            "not depend on the labels."
+            f"The model cannot tell the values of {' or '.join(d.name for d in found)} apart, so "
+            f"their labels can switch, and the summaries of {', '.join(names)} mix them up. "
+            "Convergence is judged on what does not depend on the labels."
         )
-        advice = "To pin the labels down, use `Ordered`, or give each its own prior; or read one chain's draws."
+        advice = (
+            "To pin the labels down, use `Ordered`, or give each its own prior; "
+            "or read one chain's draws."
+        )
         self.label_finding = Finding(message, advice)
         return self.label_finding
 

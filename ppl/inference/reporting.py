@@ -186,12 +186,12 @@ def _prior(problem: Problem, statistics: list[Statistic], seed: int) -> Reporter
     """Plain forward draws would ignore a `factor` or an `observe` of a condition."""
     needed = set(reachable(variables_read(s.report.element for s in statistics), parents))
     for statement in problem.model.statements:
-        if isinstance(statement, Factor) or (
-            isinstance(statement, Requirement) and statement.code == "E0409"
-        ):
-            if needed.intersection(reachable(variables_read(expressions(statement)), parents)):
-                message = "a `prior.` statistic cannot take this statement into account"
-                raise PplError(Diagnostic("E0503", message, statement.span, "check the posterior"))
+        is_condition = isinstance(statement, Requirement) and statement.code == "E0409"
+        if not (is_condition or isinstance(statement, Factor)):
+            continue
+        if needed.intersection(reachable(variables_read(expressions(statement)), parents)):
+            message = "a `prior.` statistic cannot take this statement into account"
+            raise PplError(Diagnostic("E0503", message, statement.span, "check the posterior"))
     return Reporter(problem, None, np.empty((1, _PRIOR_DRAWS, 0)), seed + 1)
 
 

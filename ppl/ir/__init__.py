@@ -101,11 +101,18 @@ from ppl.ir.scalars import (
     total,
     zero,
 )
-from ppl.ir.spaces import element_count, enumerated, flat_position, is_rectangular, numbering, rows_with_key, running_totals
+from ppl.ir.spaces import (
+    element_count,
+    enumerated,
+    flat_position,
+    is_rectangular,
+    numbering,
+    rows_with_key,
+    running_totals,
+)
 
 __all__ = [
     "BOOL",
-    "element_count", "enumerated", "flat_position", "solve",
     "DOWN",
     "FALSE",
     "INF",
@@ -142,10 +149,13 @@ __all__ = [
     "convert",
     "dense_form",
     "div",
+    "element_count",
+    "enumerated",
     "eq",
     "exp",
     "expm1",
     "extent",
+    "flat_position",
     "fresh_index",
     "fresh_state",
     "from_linear",
@@ -198,6 +208,7 @@ __all__ = [
     "sigmoid",
     "size_of",
     "softplus",
+    "solve",
     "special",
     "sqrt",
     "square",

@@ -223,7 +223,7 @@ def _pull_recurrence(adjoints: _Adjoints, node: Node, seeds: dict[int, Node]) ->
 
 
 def _without_waiting(node: Node, state: Node) -> Node | None:
-    """Masks a constant slope instead of its product with the adjoint, which the next step waits for."""
+    """Masks a constant slope, not its product with the adjoint, which the next step waits for."""
     if node.op != "select" or node.args[0].op != "ne" or not ir.is_const(node.args[2], 0):
         return None
     adjoint = node.args[0].args[0]

@@ -40,9 +40,7 @@ def powers_by_logs(program: ir.Program) -> ir.Program:
             return None
         base, power = node.args
         is_fraction = power.op == "const" and not power.attr.is_integer()
-        is_moving = power.varies and not any(
-            n.op in ("convert", "floor", "ceil", "round", "select") for n in ir.postorder([power])
-        )
+        is_moving = power.varies and not any(map(_may_stand_still, ir.postorder([power])))
         if not (is_fraction or is_moving):
             return None
         if Bounds()(base).low > 0:
@@ -52,6 +50,16 @@ def powers_by_logs(program: ir.Program) -> ir.Program:
         return ir.select(is_zero, at_zero, ir.exp(ir.mul(power, ir.log(base))))
 
     return _everywhere(program, rule)
+
+
+def _may_stand_still(node: Node) -> bool:
+    """Whether it may keep one value while the unknowns in it move."""
+    if node.type is not ir.REAL:
+        return False
+    if node.op in ("mul", "times", "div"):
+        return node.varies and any(not a.varies and a.op != "const" for a in node.args)
+    flat = ("convert", "floor", "ceil", "round", "select", "min", "max", "reduce", "array", "part")
+    return node.op in flat
 
 
 def decide_comparisons(program: ir.Program) -> ir.Program:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from ppl import ir
 from ppl.analysis.conjugacy import conjugacy
-from ppl.analysis.dependence import parents, reachable
 from ppl.analysis.ridges import Ridge, find_ridge
 from ppl.analysis.terms import Obstacle, Term
 from ppl.ir import Node
@@ -200,10 +199,7 @@ def _ridges(joint: Joint, draws: list[Draw]) -> dict[Draw, Ridge]:
     locations = {draw.variable: forms[draw].location for draw in forms}
     found = {}
     for draw in effects:
-        # The effects' mean goes into the intercept, so their scale must not come from it.
-        above = reachable(joint.dependence.unknowns([forms[draw].scale]), parents)
-        usable = [intercept for intercept in intercepts if intercept not in above]
-        if ridge := find_ridge(draw.variable, locations, usable, joint.terms):
+        if ridge := find_ridge(draw.variable, locations, intercepts, joint.terms):
             found[draw] = ridge
     return found
 

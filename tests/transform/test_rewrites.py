@@ -489,3 +489,34 @@ def test_powers_by_logs_with_a_dose_of_zero(fired):
 
     assert_density(source, {"dose": dose, "y": y}, 2, truth)
     assert "powers by logs" in fired
+
+
+@pytest.mark.parametrize("power", ["2 + b * r.d", "max(2, b - 9) + b * r.d"])
+def test_a_negative_base_keeps_a_power_that_is_whole_in_its_row(power):
+    source = f"""
+    data rows {{ x: real, d: real }}
+    b ~ Normal(0, 1)
+    for r in rows {{ factor -(r.x^({power})) }}
+    """
+    data = {"x": np.array([-2, 1.5]), "d": np.array([0.0, 1.0])}
+    bound = ppl.compile(source).bind(data)
+    assert bound.log_density(np.array([0.3])) == pytest.approx(normal(0.3) - 4 - 1.5**2.3)
+
+
+@pytest.mark.parametrize("lowest", [-1.0, 0.0, 0.5])
+@pytest.mark.parametrize("test", ["r.x < 0", "r.x <= 0", "0 < r.x", "0 <= r.x", "r.x == 0"])
+def test_a_comparison_is_dropped_only_where_the_whole_column_agrees(fired, test, lowest):
+    source = f"""
+    data rows {{ x: real }}
+    a ~ Normal(0, 1)
+    for r in rows {{ factor if {test} {{ -exp(a * r.x + a) }} else {{ a * r.x }} }}
+    """
+    x = np.array([2.0, lowest, 1.0])
+    holds = {"r.x < 0": x < 0, "r.x <= 0": x <= 0, "0 < r.x": x > 0, "0 <= r.x": x >= 0}
+    holds = holds.get(test, x == 0)
+
+    def truth(a):
+        return normal(a) + np.where(holds, -np.exp(a * x + a), a * x).sum()
+
+    assert_density(source, {"x": x}, 1, truth)
+    assert lowest <= 0 or "decide by data" in fired
