@@ -53,7 +53,7 @@ class Emitter:
         self._top = self._scope = _Scope(None, None)
         # Elements that the step before wrote, which stay in registers, and what each slot last got.
         self._carried: dict[Node, str] = {}
-        self._last_stored: dict[int, str] = {}
+        self._last_stored: dict[str, str] = {}
         # The buffers that are being written: of an array, or of a recurrence's state.
         self._buffers: dict[Node, list[tuple[str, tuple[Node, ...]]]] = {}
 
@@ -292,7 +292,7 @@ class Emitter:
                     self._in_order(inner, state)
                     self._carried = outer
                     for get, first in carries.items():
-                        last = self._last_stored[get.args[0].attr]
+                        last = self._last_stored[self._buffers[state][get.args[0].attr][0]]
                         phis.add(names[get], kind_of(get.type), first, last)
 
     def _first_carried(self, get: Node, loop: Node) -> str:
@@ -376,7 +376,7 @@ class Emitter:
         add = "fadd contract" if element.type is ir.REAL else "add"
         if address := self._address(buffer, shape, at):
             if target.op == "state" and scope.variable is target:
-                value = self._last_stored[update.attr] = self._added(
+                value = self._last_stored[buffer] = self._added(
                     code.load(kind, address), element, target
                 )
             elif not first_write:
