@@ -78,6 +78,21 @@ def test_unbounded_counts_move_beside_nuts():
     Grid(density, rate=nodes(0, 60), n=cases(range(3, 30))).assert_matches(found)
 
 
+def test_slice_steps_on_a_density_that_sums_out_a_chain():
+    found = fit("""n ~ Poisson(1)
+    for r in rows {
+      z[r] ~ Bernoulli(if first(r) { 0.5 } else if z[prev(r)] { 0.7 } else { 0.3 })
+      r.y ~ Normal(z[r] * n, 1)
+    }""")
+
+    def density(n, z):
+        moves = stats.bernoulli.logpmf(np.diff(z) == 0, 0.7)
+        return stats.poisson.logpmf(n, 1), moves, stats.norm.logpdf(y, z * n)
+
+    assert methods(found) == {"n": "slice", "z": "enumerate"}
+    Grid(density, n=cases(range(15)), z=cases([0, 1], 6)).assert_matches(found)
+
+
 def test_slice_steps_learn_their_width():
     found = fit("a ~ DiscreteUniform(0, 5000000); observe 2500000 ~ Normal(a, 100000)")
     assert found.ok
