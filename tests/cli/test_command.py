@@ -139,7 +139,7 @@ def test_version():
 
 
 def test_a_fault_of_our_own_exits_4():
-    fault = "import ppl; ppl.load = lambda path: 1 / 0"
+    fault = "import ppl; ppl.load = lambda path, **_: 1 / 0"
     done = pplc("model.ppl", before=fault, status=4, env=os.environ)
     assert "a fault in pplc" in done.stderr
     debugging = os.environ | {"PPLC_DEBUG": "1"}
@@ -159,7 +159,7 @@ def test_a_closed_pipe_is_quiet(folder, arguments):
 
 @posix_only
 def test_ctrl_c_before_sampling():
-    press = "import ppl, signal; ppl.load = lambda path: signal.raise_signal(signal.SIGINT)"
+    press = "import ppl, signal; ppl.load = lambda path, **_: signal.raise_signal(signal.SIGINT)"
     assert pplc("model.ppl", before=press, status=130).stderr == "Interrupted.\n"
 
 
