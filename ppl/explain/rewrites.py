@@ -66,11 +66,14 @@ def _taken_out(plan: Plan) -> Iterator[tuple[str, str, str]]:
 
 def _of_coordinates(plan: Plan) -> Iterator[tuple[str, str, str]]:
     swept = [update.variable for update in plan.updates]
-    for block in Unconstrained(plan.joint, plan.sampled, swept, recentring=True).blocks:
+    space = Unconstrained(plan.joint, plan.sampled, swept, recentring=True)
+    for block in space.blocks:
         draw = block.draw
         if transform := _transform(draw.law.support):
             yield "transform", transform, draw.variable.name
-        if block.centring:
+        if draw.variable in space.levels:
+            yield "transform", "sampled together with the mean of its effects", draw.variable.name
+        elif block.centring:
             yield "non-centring", "as far as warm-up finds best", draw.variable.name
 
 

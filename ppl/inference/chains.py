@@ -111,7 +111,7 @@ class Chains:
         """
         settings, restarts, budget = self._settings, 0, 0
         while not self._target.sweeps and settings.warmup != 0:
-            self.draw(0, None)
+            self._run()
             spent = sum(member.state.gradients for member in self.members)
             budget = budget or _RESTART_BUDGET * spent
             lost = in_minor_modes(self.members)
@@ -123,14 +123,17 @@ class Chains:
                 self.members[place], restarts = fresh, restarts + 1
         return restarts
 
-    def draw(self, count: int, divergence_limit: int | None) -> None:
-        """Finishes warm-up and goes on to `count` draws, or to more divergences than the limit."""
+    def reserve(self, count: int) -> None:
         kept = self.drawn
         positions, reports = _room(self.positions, count, kept), _room(self.reports, count, kept)
         self.positions, self.reports = positions, reports
+
+    def draw(self, count: int, divergence_limit: int | None) -> None:
+        """Finishes warm-up and goes on to `count` draws, or to more divergences than the limit."""
+        self.reserve(count)
         for index, member in enumerate(self.members):
-            member.point_at("positions", positions[index])
-            member.point_at("reports", reports[index])
+            member.point_at("positions", self.positions[index])
+            member.point_at("reports", self.reports[index])
             member.state.wanted = count
             member.state.divergence_limit = count if divergence_limit is None else divergence_limit
         self._run()

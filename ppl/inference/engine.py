@@ -77,6 +77,7 @@ def infer(
     )
 
 
+@np.errstate(all="ignore")
 def _undefined(variable: Variable) -> Finding | None:
     if variable.kind != "real" or not np.isnan(variable.draws.sum()):
         return None

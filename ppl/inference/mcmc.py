@@ -62,6 +62,7 @@ class _Sampling:
     def run(self) -> Run:
         chains, interrupted = self._chains, False
         try:
+            chains.reserve(self._settings.draws or 0)
             chains.settle_coordinates()
             self._restarts = chains.leave_minor_modes()
             findings = self._findings(self._draw_enough())

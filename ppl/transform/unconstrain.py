@@ -77,6 +77,11 @@ class Unconstrained:
         for intercept, means in self._means.items():
             self._pool(intercept, *map(ir.total, zip(*means, strict=True)))
 
+    @property
+    def levels(self) -> Collection[Variable]:
+        """The intercepts whose coordinates take in the means of group effects."""
+        return self._means.keys()
+
     def _pool(self, intercept: Variable, mean: Node, next_mean: Node) -> None:
         (assignment,) = self._assignments[intercept.draws[0]]
         place = next(k for k, block in enumerate(self.blocks) if block.draw.variable is intercept)

@@ -110,7 +110,7 @@ def test_places_count_every_line(save):
         ("g,y\na,1\n,\nSource: survey,\n", "E0306", "data.csv, row 4"),
         ("", "E0302", "data.csv"),
         (b"\x89PNG\r\n\x1a\n\0\0", "E0302", "data.csv"),
-        (gzip.compress(b"g,y\na,1\n")[:-9], "E0302", "data.csv"),
+        (gzip.compress(b"g,y\na,1\n", mtime=0)[:-9], "E0302", "data.csv"),
         (b"PAR1....PAR1", "E0302", "data.csv"),
         (b"PK\x03\x04....", "E0302", "data.csv"),
     ],

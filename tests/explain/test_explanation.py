@@ -53,6 +53,7 @@ def test_transforms_and_non_centring():
     """
     found = rewrites(source, "transform", method="nuts")
     words = {"scale": "log scale", "share": "logit", "above": "distance", "parts": "softmax"}
+    words["free"] = "mean of its effects"
     assert found.keys() == words.keys()
     assert all(word in found[name] for name, word in words.items())
     assert list(rewrites(source, "non-centring", method="nuts")) == ["effect"]

@@ -500,7 +500,7 @@ def test_a_negative_base_keeps_a_power_that_is_whole_in_its_row(power):
     """
     data = {"x": np.array([-2, 1.5]), "d": np.array([0.0, 1.0])}
     bound = ppl.compile(source).bind(data)
-    assert bound.log_density(np.array([0.3])) == pytest.approx(normal(0.3) - 4 - 1.5**2.3)
+    assert bound.log_density_gradient([0.3])[0] == pytest.approx(normal(0.3) - 4 - 1.5**2.3)
 
 
 @pytest.mark.parametrize("lowest", [-1.0, 0.0, 0.5])
