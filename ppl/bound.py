@@ -13,23 +13,23 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ppl.binding.problem import Problem
+from ppl.binding.validation import validate
 from ppl.data import binding
 from ppl.data.dataset import Dataset
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.inference import planner
 from ppl.inference.density import Density
 from ppl.inference.engine import infer
-from ppl.inference.plan import Plan
-from ppl.inference.problem import Problem
-from ppl.inference.settings import Settings
-from ppl.inference.validation import validate
 from ppl.ir.model import Model
 from ppl.ir.printer import show
 from ppl.options import check_options
+from ppl.planning import planner
+from ppl.planning.plan import Plan
 from ppl.progress import Progress, Silent
 from ppl.recursion import deep_recursion
 from ppl.results.fit import Fit
 from ppl.results.posterior import PlanStep
+from ppl.sampling.settings import Settings
 
 if TYPE_CHECKING:
     from ppl.explain.explanation import Explanation

@@ -107,7 +107,10 @@ def _log_tail(cx: Context, distribution: Distribution, value: Value, name: str) 
         above = ir.le(support.high, point)
     else:
         below, above = ir.lt(point, support.low), ir.le(support.high, point)
-        point = ir.convert(ir.apply("floor", point) if point.type is ir.REAL else point, ir.INT)
+        if point.type is ir.REAL:
+            # Short of the largest int, so that a distribution's own `x + 1` cannot wrap round.
+            point = ir.minimum(ir.apply("floor", point), 2.0**62)
+        point = ir.convert(point, ir.INT)
     inside = ir.and_(ir.not_(below), ir.not_(above))
     with cx.assuming(ir.and_(valid, inside)):
         tail = ir.real(number(_method(cx, distribution, name, Scalar(point))))

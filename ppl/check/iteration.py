@@ -120,11 +120,5 @@ def comprehension(cx: Context, written: ast.Comprehension) -> Value:
 
 def _flattened(indices: Sequence[Node], guard: Node, element: Value) -> Array:
     """The list of the elements that pass the guard."""
-    slot, count = ir.numbering(indices, guard)
-    position = ir.fresh_index(count)
-    found: dict[Node, Node] = {}
-    for index in indices:
-        each = ir.loop_over(indices, ir.put(ir.masked(guard, index), [slot]))
-        size = ir.substitute(ir.size_of(index), found)
-        found[index] = ir.clamp(ir.get(ir.array(ir.INT, [count], each), position), size)
-    return Array(Axis(count), position, substitute(element, found))
+    position, found = ir.enumerated(indices, guard)
+    return Array(Axis(ir.size_of(position)), position, substitute(element, found))

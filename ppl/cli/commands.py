@@ -11,7 +11,7 @@ import ppl
 from ppl.cli.inputs import Data, data_option, set_option
 from ppl.cli.process import Process, Status, show, tell, warn
 from ppl.diagnostics import PplError, printable
-from ppl.inference.settings import METRICS
+from ppl.sampling.settings import METRICS
 from ppl.version import VERSION
 
 _STANDARD_INPUT = 0

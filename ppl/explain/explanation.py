@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ppl.binding.problem import Problem
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.explain import drawing
 from ppl.explain.graph import Vertex, graph_of
 from ppl.explain.rewrites import HEADINGS, Rewrite, rewrites_of
 from ppl.explain.unknowns import Unknown, unknowns_of
 from ppl.files import replacing
-from ppl.inference.plan import Plan
-from ppl.inference.problem import Problem
+from ppl.planning.plan import Plan
 from ppl.recursion import deep_recursion
 from ppl.results.report import paragraphs
 from ppl.results.text import Page

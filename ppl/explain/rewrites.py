@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ppl import ir
-from ppl.inference.plan import Plan
 from ppl.ir import Node
 from ppl.ir.model import Support
+from ppl.planning.plan import Plan
 from ppl.transform.stabilise import stabilise
 from ppl.transform.unconstrain import Unconstrained
 

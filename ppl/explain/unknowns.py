@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from ppl import ir
+from ppl.binding.problem import Problem
 from ppl.check.supports import in_words
 from ppl.explain.graph import axis_names, one_line
 from ppl.inference.exact import ClosedForms
-from ppl.inference.plan import Plan
-from ppl.inference.problem import Problem
 from ppl.ir.model import Variable
+from ppl.planning.plan import Plan
 
 _LONGEST_STATEMENT = 120
 

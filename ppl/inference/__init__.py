@@ -1,1 +1,1 @@
-"""The planner and the inference methods."""
+"""Carrying out a plan, and computing the values that are reported."""

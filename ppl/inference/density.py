@@ -11,19 +11,19 @@ from ppl import ir
 from ppl.analysis.dependence import Dependence
 from ppl.analysis.terms import Term
 from ppl.backend.kernel import Kernel, unpack
+from ppl.binding.failures import Point, Test, failures, loops_over, requirement_test
+from ppl.binding.problem import Problem
 from ppl.diagnostics import Diagnostic, show_number
 from ppl.inference import symmetry
-from ppl.inference.failures import Point, Test, failures, loops_over, requirement_test
-from ppl.inference.plan import Plan
-from ppl.inference.problem import Problem
 from ppl.inference.recentring import fitted_guess
 from ppl.inference.state import State
-from ppl.inference.target import Floats, Sweeps, Target
 from ppl.ir import Node
 from ppl.ir.model import Axis, Requirement, Variable
 from ppl.ir.schema import Dimension
+from ppl.planning.plan import Plan
 from ppl.recursion import deep_recursion
 from ppl.results.posterior import Finding
+from ppl.sampling.target import Floats, Sweeps, Target
 from ppl.transform.joint import Joint
 from ppl.transform.unconstrain import NEXT, Unconstrained, guess_keys
 

@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
+from ppl.binding.problem import Problem
 from ppl.diagnostics import PplError
-from ppl.inference import mcmc
-from ppl.inference.convergence import FIRST_DRAWS
 from ppl.inference.density import Density
 from ppl.inference.exact import ClosedForms
-from ppl.inference.plan import Choice, Plan
-from ppl.inference.problem import Problem
 from ppl.inference.reporting import Reporter, run_checks, seed_key
-from ppl.inference.settings import Settings
+from ppl.planning.plan import Choice, Plan
 from ppl.progress import Progress
 from ppl.results.posterior import Finding, Posterior, Variable
+from ppl.sampling import mcmc
+from ppl.sampling.convergence import FIRST_DRAWS
+from ppl.sampling.settings import Settings
 
 
 def infer(

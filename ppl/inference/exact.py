@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl import ir
+from ppl.binding.problem import Problem
 from ppl.diagnostics import show_number
-from ppl.inference.grounding import Cases
-from ppl.inference.plan import Plan
-from ppl.inference.problem import Problem
-from ppl.inference.target import Floats
 from ppl.ir.model import Report, Variable
+from ppl.planning.grounding import Cases
+from ppl.planning.plan import Plan
 from ppl.results import posterior
 from ppl.results.posterior import Exact
+from ppl.sampling.target import Floats
 from ppl.solvers import marginals
 
 MAX_CATEGORIES = 1000

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl import ir
+from ppl.binding.problem import Problem
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.inference import pareto
-from ppl.inference.problem import Problem
-from ppl.inference.target import Floats
 from ppl.ir.model import DRAW_NUMBER, SEED
 from ppl.progress import Progress
 from ppl.results.posterior import Finding
+from ppl.sampling import pareto
+from ppl.sampling.target import Floats
 from ppl.transform.joint import Joint
 from ppl.transform.unconstrain import Unconstrained
 

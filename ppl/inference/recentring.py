@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppl.inference.target import Floats
+from ppl.sampling.target import Floats
 
 # A stand-in further away than this, in its own standard deviations, is an artefact of noise.
 _FURTHEST = 6.0

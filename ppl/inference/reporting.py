@@ -9,12 +9,11 @@ import numpy as np
 
 from ppl import ir
 from ppl.analysis.dependence import parents, reachable, variables_read
+from ppl.binding.failures import Point, failures
+from ppl.binding.problem import Problem
+from ppl.binding.validation import fault_tests, reported
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.density import Density
-from ppl.inference.failures import Point, failures
-from ppl.inference.problem import Problem
-from ppl.inference.target import Floats
-from ppl.inference.validation import fault_tests, reported
 from ppl.ir import Node
 from ppl.ir.model import (
     DRAW_NUMBER,
@@ -27,6 +26,7 @@ from ppl.ir.model import (
     expressions,
 )
 from ppl.results.posterior import CheckResult, Variable
+from ppl.sampling.target import Floats
 from ppl.transform.resolve import Resolver
 from ppl.transform.unconstrain import drawn_forward
 

@@ -5,9 +5,9 @@ from functools import partial
 
 from ppl import ir
 from ppl.analysis.kinds import why_not_drawable
-from ppl.inference.plan import Plan
 from ppl.ir import Node
 from ppl.ir.model import DRAW_NUMBER, SEED, Assignment, Draw, Variable
+from ppl.planning.plan import Plan
 from ppl.transform.chance import key_at, uniform
 from ppl.transform.constrain import assigning, constrain
 from ppl.transform.resolve import Reader, Resolver

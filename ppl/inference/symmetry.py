@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl import ir
-from ppl.inference.problem import Problem
-from ppl.inference.target import Floats
+from ppl.binding.problem import Problem
 from ppl.ir.model import Variable
 from ppl.ir.schema import Dimension
+from ppl.sampling.target import Floats
 from ppl.transform.joint import Joint
 
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.inference.statistics import Statistics, summarise
 from ppl.results.posterior import Exact, Variable
+from ppl.results.statistics import Statistics, summarise
 
 STATISTICS = tuple(field.name for field in fields(Statistics))
 QUANTILES = {"q5": 0.05, "q50": 0.5, "q95": 0.95}

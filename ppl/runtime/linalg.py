@@ -8,6 +8,7 @@ import math
 from math import inf, nan
 
 from ppl.runtime.jit import Pointer, advance, kernel, summing_kernel
+from ppl.runtime.unpadded import unpadded_dot
 
 
 @kernel
@@ -50,20 +51,12 @@ def _add_rows(
         j += 1
 
 
-@summing_kernel
-def _dot(a: Pointer, b: Pointer, n: int) -> float:
-    total = 0.0
-    for i in range(n):
-        total += a[i] * b[i]
-    return total
-
-
 @kernel
 def matmul(out: Pointer, a: Pointer, b: Pointer, scratch: Pointer, n: int, m: int, k: int) -> None:
     _fill(out, 0.0, n * k)
     for i in range(n):
         if k == 1:
-            out[i] = _dot(advance(a, i * m), b, m)
+            out[i] = unpadded_dot(advance(a, i * m), b, m)
         else:
             _add_rows(advance(out, i * k), k, 1.0, advance(a, i * m), 1, b, k, m)
 
@@ -104,7 +97,7 @@ def cholesky_pullback(
             row[i] = 0.5 * adjoint[corner + (i + 1) * n]
         _add_rows(row, done, -1.0, scratch, 1, advance(row, n), n, done)
         _divide(row, diagonal, done)
-        out[corner] = (0.5 * adjoint[corner] - _dot(row, scratch, done)) / diagonal
+        out[corner] = (0.5 * adjoint[corner] - unpadded_dot(row, scratch, done)) / diagonal
         for i in range(done):
             out[corner + (i + 1) * n] = row[i]
 
@@ -121,7 +114,7 @@ def solve_lower(out: Pointer, lower: Pointer, b: Pointer, scratch: Pointer, n: i
         if not _is_pivot(row[i]):
             _fill(out, nan, n)
             return
-        out[i] = (b[i] - _dot(row, out, i)) / row[i]
+        out[i] = (b[i] - unpadded_dot(row, out, i)) / row[i]
 
 
 @kernel

@@ -3,16 +3,9 @@
 import math
 
 from ppl.runtime.jit import Pointer, advance, kernel, summing_kernel
+from ppl.runtime.unpadded import unpadded_dot
 
 BAND = 128
-
-
-@summing_kernel
-def _dot(a: Pointer, b: Pointer, length: int) -> float:
-    total = 0.0
-    for k in range(length):
-        total += a[k] * b[k]
-    return total
 
 
 @summing_kernel
@@ -30,7 +23,7 @@ def triangle(out: Pointer, columns: Pointer, width: int, rows: int) -> None:
         length = min(BAND, rows - start)
         for j in range(width):
             own = advance(columns, j * rows + start)
-            below, top = _dot(own, own, length), out[j * width + j]
+            below, top = unpadded_dot(own, own, length), out[j * width + j]
             if below == 0.0:
                 continue
             norm = math.copysign(math.sqrt(top * top + below), top)
@@ -38,7 +31,9 @@ def triangle(out: Pointer, columns: Pointer, width: int, rows: int) -> None:
             out[j * width + j] = -norm
             for k in range(j + 1, width):
                 other = advance(columns, k * rows + start)
-                factor = (head * out[k * width + j] + _dot(own, other, length)) / head / norm
+                factor = (
+                    (head * out[k * width + j] + unpadded_dot(own, other, length)) / head / norm
+                )
                 out[k * width + j] -= factor * head
                 _subtract(other, factor, own, length)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 CHECKS = [
     *ROOT.glob("ppl/check/*.py"),
-    *(ROOT / f"ppl/inference/{name}.py" for name in ("validation", "definitions", "failures")),
+    *(ROOT / f"ppl/binding/{name}.py" for name in ("validation", "definitions", "failures")),
 ]
 
 

@@ -6,8 +6,8 @@ from scipy import special, stats
 from support.models import half_normal, normal
 
 import ppl
-from ppl.inference import squares
 from ppl.inference.density import Density
+from ppl.planning import squares
 from ppl.recursion import deep_recursion
 
 

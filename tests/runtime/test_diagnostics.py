@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from ppl.inference.statistics import ebfmi, summarise
+from ppl.results.statistics import ebfmi, summarise
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")

@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 from support import targets
 
-from ppl.inference.chain_memory import ChainMemory
-from ppl.inference.chains import Chains
-from ppl.inference.settings import Settings
 from ppl.native.library import load_library
 from ppl.progress import Silent
+from ppl.sampling.chain_memory import ChainMemory
+from ppl.sampling.chains import Chains
+from ppl.sampling.settings import Settings
 
 
 def normals(count, seed, index=0):

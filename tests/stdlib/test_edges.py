@@ -5,6 +5,7 @@ from math import e, inf, log, pi, sqrt
 import pytest
 from support.evaluate import differentiate, draw, evaluate
 
+import ppl
 from ppl.diagnostics import PplError
 
 VALUES = {
@@ -145,3 +146,14 @@ def test_gradients(expression, t, slope):
 def test_refusals(distribution, complaint):
     with pytest.raises(PplError, match=complaint):
         draw(distribution, 10, "dim Two = 2")
+
+
+def test_a_tail_far_beyond_the_ints_does_not_wrap_round():
+    source = """
+    dist Halving() on count {
+      fn logpdf(x) { return -(x + 1) * log(2) }
+      fn logccdf(x) { return -(x + 1) * log(2) }
+    }
+    let far = logccdf(Halving(), 1e100)
+    """
+    assert ppl.compile(source).fit(seed=1)["far"].max() < -1e18

@@ -9,7 +9,7 @@ from support.interpreter import interpret
 import ppl
 from ppl import ir
 from ppl.backend import kernel
-from ppl.inference import problem as problems
+from ppl.binding import problem as problems
 from ppl.inference.density import Density
 from ppl.native import machine
 from ppl.recursion import deep_recursion

@@ -9,8 +9,8 @@ from numba.extending import intrinsic
 from scipy import stats
 
 from ppl.diagnostics import Diagnostic
-from ppl.inference.statistics import summarise
-from ppl.inference.target import Sweeps, Target
+from ppl.results.statistics import summarise
+from ppl.sampling.target import Sweeps, Target
 
 _DOUBLES = numba.types.CPointer(numba.float64)
 

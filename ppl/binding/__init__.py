@@ -1,0 +1,1 @@
+"""A model with its data: checks of one against the other, and code run on both."""

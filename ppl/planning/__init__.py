@@ -1,0 +1,1 @@
+"""Choosing a method for each unknown, and taking the exact parts out of the density."""

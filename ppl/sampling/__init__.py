@@ -1,0 +1,1 @@
+"""Markov chains on any target: their warm-up, their length and the verdict."""
