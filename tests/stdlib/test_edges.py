@@ -154,6 +154,7 @@ def test_a_tail_far_beyond_the_ints_does_not_wrap_round():
       fn logpdf(x) { return -(x + 1) * log(2) }
       fn logccdf(x) { return -(x + 1) * log(2) }
     }
-    let far = logccdf(Halving(), 1e100)
+    u ~ Uniform(1, 2)
+    let far = logccdf(Halving(), 1e100 * u)
     """
     assert ppl.compile(source).fit(seed=1)["far"].max() < -1e18
