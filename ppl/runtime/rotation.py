@@ -8,13 +8,14 @@ keeps the draws exact however poor the normal is.
 import math
 
 from ppl.runtime.chain import BLOCK, COMPLETE, DIVERGED, HIT_WALL, NUTS, POINTS
-from ppl.runtime.chain_random import uniform
+from ppl.runtime.chain_random import fill_normal, uniform
 from ppl.runtime.hamiltonian import (
     drift,
     ending_of,
     evaluate,
     position_of,
     refresh_momentum,
+    stretch,
     tally,
     whiten_gradient,
 )
@@ -27,6 +28,27 @@ _ANGLE = 2.0
 # The mean square of the force that the normal leaves unexplained, for one step and for three.
 _TINY_REST, _SMALL_REST = 0.5, 4.0
 _FEWEST_DRAWS, _USUAL_ACCEPT = 30, 0.8
+_INVERSE_ERROR = 1e-6
+
+
+@kernel
+def _unstretch(chain: State, vector: Pointer) -> None:
+    width = chain.width
+    for k in range(chain.rank):
+        direction, gain = advance(chain.directions, k * width), chain.stretches[k]
+        add_multiple(vector, -gain / (1.0 + gain) * dot(direction, vector, width), direction, width)
+
+
+@kernel
+def _can_unstretch(chain: State) -> bool:
+    """A vast stretch magnifies what the directions lack in orthogonality, and a rotation that
+    went by a wrong position would not be reversible."""
+    width, trial, back = chain.width, chain.momenta, chain.trial_momentum
+    fill_normal(chain, trial, chain.dimension)
+    stretch(chain, back, trial)
+    _unstretch(chain, back)
+    add_multiple(back, -1.0, trial, width)
+    return bool(dot(back, back, width) < _INVERSE_ERROR**2 * dot(trial, trial, width))
 
 
 @kernel
@@ -36,9 +58,7 @@ def _standardise(chain: State, out: Pointer, position: Pointer) -> None:
     clear(out, width)
     for i in range(chain.dimension):
         out[i] = (position[i] - chain.origin[i]) / chain.scales[i]
-    for k in range(chain.rank):
-        direction, stretch = advance(chain.directions, k * width), chain.stretches[k]
-        add_multiple(out, -stretch / (1.0 + stretch) * dot(direction, out, width), direction, width)
+    _unstretch(chain, out)
     add_multiple(out, -1.0, chain.centre, width)
 
 
@@ -48,7 +68,7 @@ def choose_rotation(chain: State) -> None:
     width, count = chain.width, min(chain.window_length, chain.capacity)
     chain.rotation_steps = 0
     is_plain = chain.method == NUTS and chain.target_accept <= _USUAL_ACCEPT
-    if chain.sweep_function or not is_plain or count < _FEWEST_DRAWS:
+    if chain.sweep_function or not is_plain or count < _FEWEST_DRAWS or not _can_unstretch(chain):
         return
     point, rest = (chain.current + 1) % POINTS, chain.trial_momentum
     gradient = advance(position_of(chain, point), width)

@@ -121,7 +121,7 @@ def fit_subspace(
         blind = chain.method == METROPOLIS
         scale(axis, norm / math.sqrt(count) if blind else math.sqrt(norm), axis, side)
 
-    rotate_apart(chain, axes, size, side, 0, 2 * side, squares, 1e-5)
+    rotate_apart(chain, axes, size, side, 0, 2 * side, squares, 1e-10)
     for i in range(size):
         if signal(chain) == STOP:
             return 1.0

@@ -229,6 +229,16 @@ def test_rotations_keep_a_skewed_posterior_exact(dimension, shape, steps):
     targets.assert_means(moments, np.repeat([shape, shape, 0.01], 2))
 
 
+@pytest.mark.parametrize("correlation", [0.9, 1 - 1e-6, 1 - 1e-10])
+def test_rotations_keep_the_variances_of_a_narrow_ridge(correlation):
+    target = targets.regression(6, correlation)
+    result = run(target, draws=20_000)
+    z = np.linalg.solve(
+        np.linalg.cholesky(targets.covariance(target)), (result.positions - target.mean)[..., None]
+    )[..., 0]
+    targets.assert_means(z**2, np.ones(6))
+
+
 def test_a_chain_in_a_minor_mode_starts_again():
     def lopsided(w, x, g):
         side = 1.5 if x[0] > 0 else -1.5
