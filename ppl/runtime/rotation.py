@@ -27,6 +27,8 @@ from ppl.runtime.vectors import add_multiple, clear, dot, load, scale, spread, s
 _ANGLE = 2.0
 # The mean square of the force that the normal leaves unexplained, for one step and for three.
 _TINY_REST, _SMALL_REST = 0.5, 4.0
+# For each coordinate. Where a few hold it all, one has a long tail, in which rotations stick.
+_MOST_SHARE = 0.06
 _FEWEST_DRAWS, _USUAL_ACCEPT = 30, 0.8
 _INVERSE_ERROR = 1e-6
 
@@ -90,10 +92,10 @@ def choose_rotation(chain: State) -> None:
     unexplained = squares - dot(mean_rest, mean_rest, width)
     # The force averages zero, unless the draws are pressed against a wall.
     if dot(mean_force, mean_force, width) < 0.25 * chain.dimension:
-        if unexplained < _TINY_REST:
+        if unexplained < min(_TINY_REST, _MOST_SHARE * chain.dimension):
             chain.rotation_steps = 1
-        elif unexplained < _SMALL_REST and chain.window_steps > 5.5 * chain.window_length:
-            chain.rotation_steps = 3
+        elif unexplained < min(_SMALL_REST, _MOST_SHARE * chain.dimension):
+            chain.rotation_steps = 3 if chain.window_steps > 5.5 * chain.window_length else 0
 
 
 @kernel

@@ -123,6 +123,13 @@ class Chains:
                 self.members[place], restarts = fresh, restarts + 1
         return restarts
 
+    def agree_on_rotation(self) -> None:
+        """Where most chains find the posterior far from normal, the others have missed a tail."""
+        chains = [member.state for member in self.members]
+        if 2 * sum(chain.rotation_steps > 0 for chain in chains) <= len(chains):
+            for chain in chains:
+                chain.rotation_steps = 0
+
     def reserve(self, count: int) -> None:
         kept = self.drawn
         positions, reports = _room(self.positions, count, kept), _room(self.reports, count, kept)

@@ -65,6 +65,7 @@ class _Sampling:
             chains.reserve(self._settings.draws or 0)
             chains.settle_coordinates()
             self._restarts = chains.leave_minor_modes()
+            chains.agree_on_rotation()
             findings = self._findings(self._draw_enough())
         except KeyboardInterrupt:
             self._finished, interrupted = time.perf_counter(), True

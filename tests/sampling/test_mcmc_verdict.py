@@ -211,7 +211,7 @@ def test_finer_steps_reach_the_neck_of_a_mild_funnel():
     targets.assert_means(moments, [0, 1, norm.cdf(-2), norm.cdf(-3)])
 
 
-@pytest.mark.parametrize(("dimension", "shape", "steps"), [(2, 12.0, 1), (30, 25.0, 3)])
+@pytest.mark.parametrize(("dimension", "shape", "steps"), [(2, 20.0, 1), (30, 25.0, 3)])
 def test_rotations_keep_a_skewed_posterior_exact(dimension, shape, steps):
     def log_gammas(w, x, g):
         total = 0.0
