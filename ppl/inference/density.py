@@ -80,7 +80,6 @@ class Density(Target):
         self.sweeps = self._compile_sweeps() if swept else None
         self._configure()
         self.monitored = [self.resolve(_whole(variable)) for variable in self.variables]
-        self.label_finding: Finding | None = None
         self._unlabelled: list[Dimension] | None = None
 
     def resolve(self, node: Node) -> Node:
@@ -192,8 +191,7 @@ class Density(Target):
             "To pin the labels down, use `Ordered`, or give each its own prior; "
             "or read one chain's draws."
         )
-        self.label_finding = Finding(message, advice)
-        return self.label_finding
+        return Finding(message, advice)
 
     @np.errstate(all="ignore")
     def retune(self, positions: Floats, gradients: Floats, current: Floats) -> Floats:

@@ -6,6 +6,7 @@ from numba import int64, uint64
 
 from ppl.runtime.interop import State
 from ppl.runtime.jit import Pointer, kernel
+from ppl.runtime.splitmix import STEP, mixed
 
 # Where the tail begins, and the area of each layer, for a ziggurat of 256 layers.
 _TAIL = 3.6541528853610088
@@ -38,10 +39,7 @@ def random_key(chain: State) -> float:
 @kernel
 def keyed_uniform(key: int) -> float:
     """Between -1 and 1, and a function of `key` alone: SplitMix64."""
-    z = uint64(key) * uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> 30)) * uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> 27)) * uint64(0x94D049BB133111EB)
-    result: float = int64(z ^ (z >> 31)) * 2.0**-63
+    result: float = int64(mixed(uint64(key) * STEP)) * 2.0**-63
     return result
 
 

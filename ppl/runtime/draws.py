@@ -10,10 +10,7 @@ import numpy as np
 
 from ppl.runtime.jit import kernel
 from ppl.runtime.special_gamma import log1p_shortfall, log_binomial_mass, log_gamma_kernel
-
-_STEP = np.uint64(0x9E3779B97F4A7C15)
-_FIRST_MIX = np.uint64(0xBF58476D1CE4E5B9)
-_SECOND_MIX = np.uint64(0x94D049BB133111EB)
+from ppl.runtime.splitmix import STEP, mixed
 
 # Only arithmetic that has overflowed can reject this often.
 _MOST_PROPOSALS = 500
@@ -26,10 +23,8 @@ Key = np.uint64
 @kernel
 def _uniform(key: Key) -> tuple[float, Key]:
     """The next value of a SplitMix64 stream, and the key that continues it."""
-    key += _STEP
-    bits = (key ^ (key >> np.uint64(30))) * _FIRST_MIX
-    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MIX
-    bits ^= bits >> np.uint64(31)
+    key += STEP
+    bits = mixed(key)
     return (float(bits >> np.uint64(12)) + 0.5) * 2.0**-52, key
 
 

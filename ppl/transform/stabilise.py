@@ -6,10 +6,7 @@ from ppl.ir import Node
 
 
 def stabilise(program: ir.Program) -> ir.Program:
-    change = ir.Rewriter(_Stabiliser().rule)
-    # The size of an argument is an expression too.
-    arguments = tuple(map(change, program.arguments))
-    return program.with_roots(list(map(change, program.roots)))._replace(arguments=arguments)
+    return program.with_roots(ir.rewrite(program.roots, _Stabiliser().rule))
 
 
 def _one_plus(node: Node) -> Node | None:
