@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ppl.bound import BoundModel
     from ppl.diagnostics import Diagnostic, PplError
     from ppl.explain.explanation import Explanation
-    from ppl.results.fit import Fit
+    from ppl.fit import Fit
 
 __all__ = [
     "BoundModel",
@@ -34,7 +34,7 @@ _HOMES = {
     "Diagnostic": "ppl.diagnostics",
     "PplError": "ppl.diagnostics",
     "Explanation": "ppl.explain.explanation",
-    "Fit": "ppl.results.fit",
+    "Fit": "ppl.fit",
 }
 
 

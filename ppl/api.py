@@ -17,7 +17,7 @@ from ppl.syntax.parser import read_source
 if TYPE_CHECKING:
     from ppl.bound import BoundModel
     from ppl.explain.explanation import Explanation
-    from ppl.results.fit import Fit
+    from ppl.fit import Fit
 
 
 def load(

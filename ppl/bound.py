@@ -18,6 +18,7 @@ from ppl.binding.validation import validate
 from ppl.data import binding
 from ppl.data.dataset import Dataset
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.fit import Fit
 from ppl.inference.density import Density
 from ppl.inference.engine import infer
 from ppl.ir.model import Model
@@ -27,7 +28,6 @@ from ppl.planning import planner
 from ppl.planning.plan import Plan
 from ppl.progress import Progress, Silent
 from ppl.recursion import deep_recursion
-from ppl.results.fit import Fit
 from ppl.results.posterior import PlanStep
 from ppl.sampling.settings import Settings
 
@@ -122,14 +122,14 @@ class BoundModel:
             metric=metric,
             target_accept=target_accept,
         )
-        posterior = infer(problem, plan, settings, self._notes, progress or Silent())
+        posterior, sample = infer(problem, plan, settings, self._notes, progress or Silent())
         elapsed, running = time.perf_counter() - started, posterior.seconds["running"]
         seconds = {
             "compile": self._checking_seconds + elapsed - running,
             "inference": posterior.seconds["inference"],
             "total": self._binding_seconds + elapsed,
         }
-        return Fit(replace(posterior, seconds=seconds), settings.threads)
+        return Fit(replace(posterior, seconds=seconds), sample, settings.threads)
 
     @functools.cached_property
     @deep_recursion()

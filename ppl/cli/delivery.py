@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ppl.cli.process import Process, Status, show, tell
+from ppl.fit import Fit
 from ppl.results import report
-from ppl.results.fit import Fit
 from ppl.results.text import Page
 
 

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from ppl.cli.commands import pplc
+from ppl.cli.commands import NAMES, pplc
 from ppl.cli.process import Process, Status, silence, tell
 from ppl.diagnostics import Diagnostic, PplError, did_you_mean, printable
 from ppl.version import VERSION
@@ -54,13 +54,13 @@ def _dispatch(arguments: list[str], process: Process) -> int:
 
 def _with_command(arguments: list[str]) -> list[str]:
     """`pplc MODEL` is short for `pplc run MODEL`."""
-    if not arguments or arguments[0] in (*pplc.commands, "-h", "--help", "--version"):
+    if not arguments or arguments[0] in (*NAMES, "-h", "--help", "--version"):
         return arguments
     first = arguments[0]
     if first.isalpha() and not os.path.isfile(first):
         if first in NOT_YET:
             raise _not_yet(f"pplc {first}")
-        known = [*pplc.commands, *(name for name in os.listdir() if name.endswith(".ppl"))]
+        known = [*NAMES, *(name for name in os.listdir() if name.endswith(".ppl"))]
         hint = did_you_mean(first, known) or "see `pplc --help`"
         raise PplError(Diagnostic("E0701", f"`{first}` is no command and no file", hint=hint))
     return ["run", *arguments]

@@ -79,7 +79,7 @@ class Density(Target):
         self._kernels = [self.kernel]
         self.sweeps = self._compile_sweeps() if swept else None
         self._configure()
-        self.monitored = [self.resolve(_whole(variable)) for variable in self.variables]
+        self.monitored = [self.resolve(whole(variable)) for variable in self.variables]
         self._unlabelled: list[Dimension] | None = None
 
     def resolve(self, node: Node) -> Node:
@@ -240,7 +240,7 @@ class Density(Target):
         )
 
 
-def _whole(variable: Variable) -> Node:
+def whole(variable: Variable) -> Node:
     """An element that no statement draws is zero."""
     if len(variable.definitions) > 1 or variable.draws[0].guard is ir.TRUE:
         at = [ir.fresh_index(size) for size in variable.shape]

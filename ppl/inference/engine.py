@@ -6,9 +6,11 @@ import numpy as np
 
 from ppl.binding.problem import Problem
 from ppl.diagnostics import PplError
+from ppl.inference.checks import run_checks
 from ppl.inference.density import Density
 from ppl.inference.exact import ClosedForms
-from ppl.inference.reporting import Reporter, run_checks, seed_key
+from ppl.inference.reporting import Reporter, seed_key
+from ppl.inference.sample import Sample
 from ppl.planning.plan import Choice, Plan
 from ppl.progress import Progress
 from ppl.results.posterior import Finding, Posterior, Variable
@@ -19,7 +21,7 @@ from ppl.sampling.settings import Settings
 
 def infer(
     problem: Problem, plan: Plan, settings: Settings, notes: list[Finding], progress: Progress
-) -> Posterior:
+) -> tuple[Posterior, Sample]:
     """Its `seconds` are those of inference, and of all that was running and not compiling."""
     findings, run, numbers, log_evidence = list(notes), None, None, None
     uncounted = 0.0
@@ -64,7 +66,7 @@ def infer(
     exact = ClosedForms(problem, plan)
     variables = tuple(exact.with_summary(*pair) for pair in reporter.variables())
     interrupted = bool(run and run.interrupted)
-    return Posterior(
+    posterior = Posterior(
         variables,
         plan.steps,
         (*findings, *filter(None, map(_undefined, variables))),
@@ -75,6 +77,7 @@ def infer(
         interrupted,
         log_evidence if is_proper and has_evidence else None,
     )
+    return posterior, reporter
 
 
 @np.errstate(all="ignore")

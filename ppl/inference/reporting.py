@@ -1,4 +1,4 @@
-"""From draws of the coordinates to the values that the user sees, and to `check` statements."""
+"""From draws of the coordinates to the values that the user sees."""
 
 import functools
 import math
@@ -8,24 +8,18 @@ from typing import Literal
 import numpy as np
 
 from ppl import ir
-from ppl.analysis.dependence import parents, reachable, variables_read
 from ppl.binding.failures import Point, failures
 from ppl.binding.problem import Problem
 from ppl.binding.validation import fault_tests, reported
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.inference.density import Density
-from ppl.ir import Node
+from ppl.inference.density import Density, whole
+from ppl.ir import Node, model
 from ppl.ir.model import (
     DRAW_NUMBER,
     SEED,
-    Check,
-    Factor,
     Report,
-    Requirement,
-    Statistic,
-    expressions,
 )
-from ppl.results.posterior import CheckResult, Variable
+from ppl.results.posterior import Variable
 from ppl.sampling.target import Floats
 from ppl.transform.resolve import Resolver
 from ppl.transform.unconstrain import drawn_forward
@@ -36,7 +30,6 @@ _KINDS: dict[ir.Type, Literal["real", "int", "bool"]] = {
     ir.INT: "int",
     ir.BOOL: "bool",
 }
-_PRIOR_DRAWS = 4000
 _WORTH_THREADS = 2e6
 
 
@@ -56,8 +49,8 @@ class Reporter:
         seed: int,
         numbers: Floats | None = None,
     ) -> None:
-        self._problem, self._density, self._rows = problem, density, rows
-        chains, draws, _ = rows.shape
+        self.problem, self._density, self._rows = problem, density, rows
+        self.shape = chains, draws = rows.shape[0], rows.shape[1]
         self._keys = np.empty((chains, draws, 2))
         self._keys[..., 0] = seed_key(seed)
         self._keys[..., 1] = (
@@ -79,7 +72,7 @@ class Reporter:
         return np.concatenate([self._rows, self._keys], axis=-1)
 
     def refuse_stray_indices(self) -> None:
-        if tests := list(fault_tests(self._problem, {}, of_draws=True)):
+        if tests := list(fault_tests(self.problem, {}, of_draws=True)):
             rows = self._inputs.reshape(-1, self._inputs.shape[-1])
             point = Point(
                 self._resolve,
@@ -87,7 +80,7 @@ class Reporter:
                 rows,
                 functools.partial(self._compile, calls=len(rows)),
             )
-            if errors := failures(self._problem, tests, point):
+            if errors := failures(self.problem, tests, point):
                 raise PplError(errors[0])
 
     def draw_continuous(self) -> None:
@@ -98,7 +91,7 @@ class Reporter:
         if own:
             # Values that add little work come along, which saves compiling these draws twice.
             least, most = (
-                self._problem.sizes.work(self._wanted(some))[1] for some in (own, self._reports)
+                self.problem.sizes.work(self._wanted(some))[1] for some in (own, self._reports)
             )
             self.draws(self._reports if most < 1.3 * least else own)
 
@@ -107,7 +100,14 @@ class Reporter:
 
     def draws(self, reports: Sequence[Report]) -> list[Floats]:
         """(chain, draw, *axes) for each report."""
-        wanted = self._wanted(reports)
+        return self._computed(reports, self._wanted(reports))
+
+    def values(self, variables: Sequence[model.Variable]) -> list[Floats]:
+        return self._computed(variables, [self._resolve(whole(v)) for v in variables])
+
+    def _computed(
+        self, reports: Sequence[Report | model.Variable], wanted: list[Node]
+    ) -> list[Floats]:
         known, density, count = self._known, self._density, self._keys.size // 2
         if density and set(wanted).intersection(density.monitored) - known.keys():
             known |= zip(density.monitored, density.values(self._rows), strict=True)
@@ -116,8 +116,8 @@ class Reporter:
             _refuse_excess(
                 reports, wanted, dict(zip(rest, kernel.output_shapes, strict=True)), count
             )
-            work = count * self._problem.sizes.work(kernel.program.roots)[1]
-            with self._problem.timing():
+            work = count * self.problem.sizes.work(kernel.program.roots)[1]
+            with self.problem.timing():
                 known |= zip(
                     rest,
                     kernel.split(
@@ -128,7 +128,7 @@ class Reporter:
         return [known[node] for node in wanted]
 
     def variables(self) -> list[tuple[Report, Variable]]:
-        problem, reports = self._problem, self._reports
+        problem, reports = self.problem, self._reports
         masks = iter(
             problem.evaluate([ir.tabulate(r.indices, r.present) for r in reports if r.present])
         )
@@ -139,7 +139,7 @@ class Reporter:
 
 
 def _refuse_excess(
-    reports: Sequence[Report],
+    reports: Sequence[Report | model.Variable],
     nodes: Sequence[Node],
     shapes: dict[Node, tuple[int, ...]],
     count: int,
@@ -168,44 +168,3 @@ def _variable(problem: Problem, report: Report, draws: Floats, present: Floats |
         None if present is None else present.astype(bool),
         exact=problem.dependence.is_fixed(report.element),
     )
-
-
-def run_checks(problem: Problem, posterior: Reporter, seed: int) -> tuple[CheckResult, ...]:
-    checks = problem.model.checks
-    statistics = [statistic for check in checks for statistic in check.statistics]
-    values: dict[Statistic, Floats] = {}
-    for of_prior in (False, True):
-        if chosen := [s for s in statistics if s.of_prior == of_prior]:
-            source = _prior(problem, chosen, seed) if of_prior else posterior
-            draws = source.draws([statistic.report for statistic in chosen])
-            values |= {s: _summarised(s, x) for s, x in zip(chosen, draws, strict=True)}
-    return tuple(_result(problem, check, values) for check in checks)
-
-
-def _prior(problem: Problem, statistics: list[Statistic], seed: int) -> Reporter:
-    """Plain forward draws would ignore a `factor` or an `observe` of a condition."""
-    needed = set(reachable(variables_read(s.report.element for s in statistics), parents))
-    for statement in problem.model.statements:
-        is_condition = isinstance(statement, Requirement) and statement.code == "E0409"
-        if not (is_condition or isinstance(statement, Factor)):
-            continue
-        if needed.intersection(reachable(variables_read(expressions(statement)), parents)):
-            message = "a `prior.` statistic cannot take this statement into account"
-            raise PplError(Diagnostic("E0503", message, statement.span, "check the posterior"))
-    return Reporter(problem, None, np.empty((1, _PRIOR_DRAWS, 0)), seed + 1)
-
-
-def _summarised(statistic: Statistic, draws: Floats) -> Floats:
-    if statistic.kind == "quantile":
-        return np.asarray(np.quantile(draws, statistic.probability, axis=(0, 1)))
-    return np.asarray(draws.std(axis=(0, 1)) if statistic.kind == "sd" else draws.mean(axis=(0, 1)))
-
-
-def _result(problem: Problem, check: Check, values: dict[Statistic, Floats]) -> CheckResult:
-    resolve = problem.resolve_fixed
-    arguments = tuple(resolve(statistic.result) for statistic in check.statistics)
-    packed = np.concatenate([np.empty(0), *(values[s].ravel() for s in check.statistics)])
-    _, (passed,) = problem.kernel(ir.Program(arguments, (resolve(check.condition),))).run(packed)
-    shown = {s.report.name: float(values[s]) for s in check.statistics if not values[s].ndim}
-    place = f"{check.span.source.name}:{check.span.line}"
-    return CheckResult(check.span.text, place, bool(passed), shown)

@@ -11,7 +11,7 @@ from ppl.diagnostics import Diagnostic, PplError
 from ppl.files import replacing
 
 if TYPE_CHECKING:
-    from ppl.results.fit import Fit
+    from ppl.results.result import Result
 
 _FORMATS = (".parquet", ".csv", ".nc")
 
@@ -52,7 +52,7 @@ def require_arviz() -> None:
         raise PplError(Diagnostic("E0706", "this needs ArviZ, which is not installed", hint=hint))
 
 
-def write_draws(fit: "Fit", path: Path) -> None:
+def write_draws(fit: "Result", path: Path) -> None:
     check_destination(path)
     try:
         with replacing(path) as temporary:

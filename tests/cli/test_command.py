@@ -81,8 +81,6 @@ def test_a_failed_check_exits_1_unless_the_run_is_untrusted(folder):
         (["model.ppl", "--set", "x"], "NAME=VALUE"),
         (["model.ppl", "--set", "x=1", "--set", "x=2"], "set twice"),
         (["model.ppl", "--data", "rows="], "empty"),
-        (["simulate", "model.ppl"], "error[E0702]: `pplc simulate` is not available yet"),
-        (["model.ppl", "--report=r.html"], "error[E0702]: `--report` is not available yet"),
         (["model.ppl", "--out", "d.txt"], "E0703"),
         (["model.ppl", "--out", "missing/d.csv"], "E0704"),
         ([*RUN, "--method", "nust"], "nuts"),
@@ -166,7 +164,7 @@ def test_ctrl_c_before_sampling():
 @posix_only
 def test_ctrl_c_while_writing_lets_the_results_out(folder):
     press = (
-        "import signal; from ppl.results.fit import Fit; draws = Fit.draws\n"
+        "import signal; from ppl.fit import Fit; draws = Fit.draws\n"
         "Fit.draws = lambda fit: signal.raise_signal(signal.SIGINT) or draws(fit)"
     )
     assert "Verdict" in pplc(*RUN, "--out", "d.csv", before=press, status=130).stdout

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ppl.results.fit import Fit
 from ppl.results.posterior import Axis, PlanStep, Posterior, Variable
+from ppl.results.result import Result
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def make_fit():
             "seed": 7,
             "seconds": {"compile": 0.2, "inference": 0.05, "total": 0.7},
         }
-        return Fit(Posterior(variables, **defaults | fields), threads=1)
+        return Result(Posterior(variables, **defaults | fields), threads=1)
 
     return make
 

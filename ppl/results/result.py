@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 _NAMES_SEARCHED_FOR_A_HINT = 5_000
 
 
-class Fit:
-    """Draws from a posterior, with their summaries and the verdict on them."""
+class Result:
+    """Draws of named variables, with their summaries and the verdict on them."""
 
     def __init__(self, posterior: Posterior, threads: int = 1) -> None:
         self.posterior = posterior

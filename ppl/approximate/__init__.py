@@ -1,0 +1,1 @@
+"""Approximations to a posterior, which run only when they are asked for."""

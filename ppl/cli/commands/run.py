@@ -1,0 +1,73 @@
+"""`pplc run`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import ppl
+from ppl.cli.inputs import Data, data_option, set_option
+from ppl.cli.process import Process, Status, warn
+from ppl.cli.shared import PATH, STANDARD_INPUT, given_option, json_option, method_option
+from ppl.sampling.settings import METRICS
+
+
+@click.command("run")
+@click.argument("model", type=PATH)
+@data_option
+@set_option
+@given_option
+@click.option(
+    "--query", multiple=True, metavar="EXPR", help="An extra value to report. Repeatable."
+)
+@method_option
+@click.option("--chains", type=int, default=4, metavar="N", help="How many chains.  [default: 4]")
+@click.option(
+    "--draws", type=int, metavar="N", help="Draws a chain.  [default: until the diagnostics pass]"
+)
+@click.option(
+    "--warmup", type=int, metavar="N", help="Warm-up iterations a chain.  [default: until adapted]"
+)
+@click.option("--seed", type=click.IntRange(min=0), metavar="S", help="Makes the run repeatable.")
+@click.option("--threads", type=int, metavar="T", help="How many threads.  [default: one a core]")
+@click.option(
+    "--metric", type=click.Choice(METRICS), default="auto", help="The sampler's mass matrix."
+)
+@click.option(
+    "--target-accept", type=float, metavar="P", help="The acceptance rate that warm-up aims at."
+)
+@json_option
+@click.option("--out", type=PATH, metavar="FILE", help="Writes the draws: .parquet, .csv or .nc.")
+@click.option("--no-cache", is_flag=True, help="Compiles the model afresh.")
+@click.pass_obj
+def command(
+    process: Process,
+    /,
+    model: Path,
+    data: Data | None,
+    scalars: dict[str, str],
+    given: tuple[str, ...],
+    query: tuple[str, ...],
+    as_json: bool,
+    out: Path | None,
+    no_cache: bool,
+    **options: Any,
+) -> Status:
+    """Infer, then print a summary and a verdict."""
+    from ppl.cli.progress import terminal_progress
+    from ppl.results.output import check_destination, refuse_overwriting
+
+    if out:
+        check_destination(out)
+    loaded = ppl.load(model, given=given, query=query)
+    bound = loaded.bind(data, set=scalars, cache=not no_cache)
+    if out:
+        refuse_overwriting(out, [*bound.paths, STANDARD_INPUT])
+    # The model's own warnings are of what cannot be run, which the fit refuses.
+    warn(bound.warnings)
+
+    from ppl.cli.delivery import deliver
+
+    with terminal_progress() as progress:
+        fit = bound.fit(progress=progress, **options)
+    return deliver(fit, process, out, as_json)

@@ -1,0 +1,1 @@
+"""Pointwise likelihoods, and the ranking of models by them."""

@@ -1,0 +1,1 @@
+"""Bayesian analysis of an experiment's metrics, with no model file."""

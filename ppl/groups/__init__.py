@@ -1,0 +1,1 @@
+"""Many independent fits, on one machine or a cluster."""

@@ -1,0 +1,1 @@
+"""Warnings about models that are valid, and their formats for CI."""

@@ -1,0 +1,1 @@
+"""Inference for programs whose choices vary from run to run."""
