@@ -3,6 +3,9 @@
 import io
 import os
 import pickle
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
 
@@ -12,9 +15,27 @@ from ppl.syntax import ast, limits
 from ppl.syntax.tables import fingerprint
 from ppl.syntax.walk import walk
 
+_buffers: ContextVar[Mapping[str, str]] = ContextVar("buffers")
+
+
+@contextmanager
+def editing(buffers: Mapping[str, str]) -> Iterator[None]:
+    """Reads an editor's texts, by their real paths, in place of the files."""
+    token = _buffers.set(buffers)
+    try:
+        yield
+    finally:
+        _buffers.reset(token)
+
+
+def source_exists(path: Path) -> bool:
+    return os.path.isfile(path) or str(path) in _buffers.get({})
+
 
 def read_source(path: str | os.PathLike[str]) -> Source:
     name = os.fspath(path)
+    if (buffers := _buffers.get({})) and (real := os.path.realpath(name)) in buffers:
+        return Source(name, buffers[real])
     try:
         with open(name, "rb") as file:
             content = file.read(limits.SOURCE_BYTES + 1)
@@ -58,6 +79,8 @@ def parse(source: Source) -> ast.Block:
 
 def parse_cached(source: Source) -> ast.Block:
     """As `parse`, keeping the tree on disk. Its spans point into `source`, whatever its name."""
+    if source.text in _buffers.get({}).values():
+        return parse(source)  # Or each keystroke would leave a file.
     parsed: list[ast.Block] = []
 
     def build() -> bytes:
