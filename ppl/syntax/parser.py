@@ -10,8 +10,9 @@ from itertools import islice
 from pathlib import Path
 
 from ppl.cache import cached
-from ppl.diagnostics import Diagnostic, PplError, Source, did_you_mean
+from ppl.diagnostics import PplError, Source
 from ppl.syntax import ast, limits
+from ppl.syntax.files import decode, read_bytes
 from ppl.syntax.tables import fingerprint
 from ppl.syntax.walk import walk
 
@@ -36,19 +37,7 @@ def read_source(path: str | os.PathLike[str]) -> Source:
     name = os.fspath(path)
     if (buffers := _buffers.get({})) and (real := os.path.realpath(name)) in buffers:
         return Source(name, buffers[real])
-    try:
-        with open(name, "rb") as file:
-            content = file.read(limits.SOURCE_BYTES + 1)
-    except OSError as error:
-        raise PplError(_unopened(name, error)) from None
-    if len(content) > limits.SOURCE_BYTES:
-        raise PplError(limits.too_large(name))
-    try:
-        return Source(name, io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read())
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        message, hint = "the model is not UTF-8 text", "save it with the UTF-8 encoding"
-        raise PplError(Diagnostic("E0114", message, hint=hint, place=f"{name}:{line}")) from None
+    return decode(name, read_bytes(name))
 
 
 def parse(source: Source) -> ast.Block:
@@ -118,11 +107,3 @@ def _check_depth(tree: ast.Block) -> None:
             message = f"this chain of operations is more than {limits.TREE_DEPTH:,} long"
             hint = "use `sum` over an array, or split it with `let`"
             raise PplError(limits.past_limit(message, node.span, hint))
-
-
-def _unopened(name: str, error: OSError) -> Diagnostic:
-    hint = None
-    if isinstance(error, FileNotFoundError):
-        hint = did_you_mean(name, map(str, Path(name).parent.glob("*.ppl")))
-    reason = (error.strerror or "it cannot be opened").lower()
-    return Diagnostic("E0111", f"cannot read the model `{name}`: {reason}", hint=hint)

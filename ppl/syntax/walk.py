@@ -11,7 +11,15 @@ def walk(root: ast.Syntax) -> Iterator[tuple[ast.Syntax, int]]:
     while pending:
         node, depth = pending.pop()
         yield node, depth
-        for part in reversed(vars(node).values()):
-            for child in reversed(part) if isinstance(part, tuple) else (part,):
-                if isinstance(child, ast.Syntax):
-                    pending.append((child, depth + 1))
+        for child in reversed(children(node)):
+            pending.append((child, depth + 1))
+
+
+def children(node: ast.Syntax) -> list[ast.Syntax]:
+    """In the order of the node's fields."""
+    return [
+        child
+        for part in vars(node).values()
+        for child in (part if isinstance(part, tuple) else (part,))
+        if isinstance(child, ast.Syntax)
+    ]
