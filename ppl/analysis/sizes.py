@@ -9,6 +9,7 @@ from ppl.ir import Node
 from ppl.ir.primitives import LIBRARY_CALL_COST, PRIMITIVES
 
 _RAGGED_GUESS, _UNKNOWN_GUESS = 4, 1000
+_GATHER_COST = 4
 
 
 class Sizes:
@@ -53,13 +54,23 @@ class Sizes:
         """Scalar instructions that are run once, and those that are run at each call."""
         totals = [0.0, 0.0]
         for node in ir.postorder(roots):
-            cost = own_cost(node)
-            if node.op in ("routine", "solver"):
-                cost = int(
-                    self.elements(node.shape) * self.of(node.shape[0]) ** (node.op == "routine")
-                )
-            totals[node.varies] += cost * self.iterations(node.free)
+            totals[node.varies] += self.cost(node)
         return totals[False], totals[True]
+
+    def cost(self, node: Node) -> float:
+        """Of one node, at all the turns of its loops."""
+        cost: float = own_cost(node)
+        if pairs := pairs_gathered(node):
+            cost = _GATHER_COST * self.of(pairs) + self.elements(node.shape)
+        elif node.op in ("routine", "solver"):
+            cost = self.elements(node.shape) * self.of(node.shape[0]) ** (node.op == "routine")
+        return cost * self.iterations(node.free)
+
+
+def pairs_gathered(node: Node) -> Node | None:
+    """How many values a sum by key adds up, if `node` is one."""
+    is_gather = node.op == "solver" and node.attr == ("sparse", "gather")
+    return node.args[2].args[4] if is_gather else None
 
 
 def own_cost(node: Node) -> int:

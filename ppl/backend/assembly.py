@@ -1,6 +1,8 @@
 """Writing LLVM's assembly text. Text is several times quicker to make than llvmlite's objects."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ppl import ir
@@ -100,6 +102,22 @@ class Code:
     def branch(self, condition: str, then: str, otherwise: str) -> None:
         self.do(f"br i1 {condition}, label %{then}, label %{otherwise}")
 
+    @contextmanager
+    def counting(self, start: str | int, end: str | int, step: int = 1) -> Iterator[str]:
+        """A plain loop, which carries nothing but its counter."""
+        before, counter = self.block, self.name()
+        test, body, after = (self.name(label) for label in ("test", "turn", "after"))
+        self.do(f"br label %{test}")
+        self.start(test)
+        phi = self.placeholder()
+        self.branch(self.op("icmp slt", I64, counter, end), body, after)
+        self.start(body)
+        yield counter
+        following = self.op("add nsw", I64, counter, step)
+        self.do(f"{counter} = phi i64 [{start}, %{before}], [{following}, %{self.block}]", phi)
+        self.do(f"br label %{test}")
+        self.start(after)
+
     def op(self, operation: str, kind: Kind, *operands: str | float) -> str:
         return self.let(f"{operation} {kind} {', '.join(_texts(kind, operands))}")
 
@@ -137,6 +155,10 @@ class Code:
         if isinstance(kind, Kind) and kind.scalar == "i1":
             kind, value = kind.of("i64"), self.cast("zext", kind, value, kind.of("i64"))
         self.do(f"store {kind} {value}, ptr {address}, align 8")
+
+    def masked_store(self, kind: Kind, value: str, address: str, mask: str) -> None:
+        name = f"@llvm.masked.store.{kind.suffix}.p0"
+        self.do(f"call void {name}({kind} {value}, ptr {address}, i32 8, {kind.of('i1')} {mask})")
 
     def define(self, name: str, signature: str) -> None:
         self.module.definitions[name] = "\n".join(

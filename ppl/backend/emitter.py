@@ -41,14 +41,22 @@ class _Phis:
 
 class Emitter:
     """With a `workspace`, this is the function for each call, which finds in the frame all that
-    the data fixes. Without one, it is the function that fills the frame."""
+    the data fixes. Without one, it is the function that fills the frame. `home` is the
+    memory that points to the frame and the state."""
 
-    def __init__(self, module: Module, frame: Slots, workspace: Slots | None, lanes: int) -> None:
-        self.code = Code(module)
+    def __init__(
+        self,
+        module: Module,
+        frame: Slots,
+        workspace: Slots | None,
+        lanes: int,
+        home: str = "%memory",
+    ) -> None:
+        self.code, self._home = Code(module), home
         self._frame, self._lanes = frame, lanes
         self._is_setup = workspace is None
         self._slots = workspace or frame
-        self._frame_address = "%memory" if self._is_setup else self.code.load("ptr", "%memory")
+        self._frame_address = "%memory" if self._is_setup else self.code.load("ptr", home)
         self._entry = self.code.placeholder()
         self._top = self._scope = _Scope(None, None)
         # Elements that the step before wrote, which stay in registers, and what each slot last got.
@@ -65,7 +73,7 @@ class Emitter:
             own = node.op not in ("const", "input") and node not in self._top.values
             return own and (self._is_setup or node.varies)
 
-        self._run(Body(roots, [], owns))
+        self._run_top(Body(roots, [], owns))
 
     def finish(self, name: str, result: str, parameters: str) -> None:
         code = self.code
@@ -92,7 +100,7 @@ class Emitter:
     def _from_frame(self, node: Node) -> str:
         assert not node.free and (node.op == "input" or not (node.varies or self._is_setup)), node
         if node.op == "input" and node.attr.role == "state":
-            slot = self.code.address("%memory", memory.STATE_SLOT, self._entry)
+            slot = self.code.address(self._home, memory.STATE_SLOT, self._entry)
         else:
             slot = self.code.address(self._frame_address, self._frame.of(node), self._entry)
         value = self.code.load("ptr" if node.shape else kind_of(node.type), slot, self._entry)
@@ -120,12 +128,17 @@ class Emitter:
 
     def _run(self, body: Body) -> None:
         for step in body.steps():
-            if isinstance(step, Fused):
-                self._fused_loop(step)
-            elif isinstance(step, Write):
-                self._put(*step)
-            else:
-                self._scope.values[step] = self._node(step, body)
+            self._step(step, body)
+
+    _run_top = _run
+
+    def _step(self, step: Node | Write | Fused, body: Body) -> None:
+        if isinstance(step, Fused):
+            self._fused_loop(step)
+        elif isinstance(step, Write):
+            self._put(*step)
+        else:
+            self._scope.values[step] = self._node(step, body)
 
     def _node(self, node: Node, body: Body) -> str:
         lanes = self._scope.lanes
@@ -209,13 +222,18 @@ class Emitter:
 
     @contextmanager
     def _loop(
-        self, index: Node, lanes: int, reductions: Sequence[Node] = (), order: int = ir.UP
+        self,
+        index: Node,
+        lanes: int,
+        reductions: Sequence[Node] = (),
+        order: int = ir.UP,
+        span: tuple[str, str] | None = None,
     ) -> Iterator[_Phis]:
         """The reductions' bodies must have been computed by the end of the block."""
-        code, size = self.code, self.value(ir.size_of(index))
+        code, (first, size) = self.code, span or ("0", self.value(ir.size_of(index)))
         ahead, body, done, after = (code.name(n) for n in ("ahead", "loop", "done", "after"))
         before, scope = code.block, _Scope(index, self._scope, lanes)
-        code.branch(code.op("icmp sgt", I64, size, 0), ahead, after)
+        code.branch(code.op("icmp sgt", I64, size, first), ahead, after)
         code.start(ahead)
         scope.preheader = code.placeholder()
         code.do(f"br label %{body}")
@@ -229,7 +247,7 @@ class Emitter:
             for node, total in zip(reductions, totals, strict=True):
                 total.advance(self.value(node.args[1], lanes), scope.mask)
         following = code.op("add nsw", I64, scope.counter, lanes)
-        carried.add(scope.counter, I64, "0", following)
+        carried.add(scope.counter, I64, first, following)
         phis += carried.lines(ahead, code.block)
         phis += [line for total in totals for line in total.phis(ahead, code.block)]
         code.branch(code.op("icmp slt", I64, following, size), body, done)
@@ -253,14 +271,13 @@ class Emitter:
         scope.mask = code.op("icmp slt", ints, positions, code.splat(ints, size, scope.preheader))
         return positions
 
-    def _fused_loop(self, loop: Fused) -> None:
+    def _fused_loop(self, loop: Fused, span: tuple[str, str] | None = None) -> None:
         index, size = loop.variable, ir.size_of(loop.variable)
         writes = [Write(write.update.args[1], write.target) for write in loop.writes]
         body = Body([node.args[1] for node in loop.reductions], writes, lambda n: index in n.free)
         is_tiny = size.op == "const" and size.attr < 3
-        with self._loop(
-            index, self._lanes if body.is_straight and not is_tiny else 1, loop.reductions
-        ):
+        lanes = self._lanes if body.is_straight and not is_tiny else 1
+        with self._loop(index, lanes, loop.reductions, span=span):
             self._run(body)
 
     def _recurrence(self, node: Node) -> str:
@@ -381,13 +398,20 @@ class Emitter:
                 )
             elif not first_write:
                 value = code.op(add, kind, code.load(kind, address), value)
-            code.store(kind, value, address)
+            self._store(target, kind, value, address)
             return
         # One lane after another, since two may name the same element.
         one = Kind(kind.scalar)
-        for lane, address in enumerate(self._scattered(buffer, shape, at)):
+        for lane, address in enumerate(self._lanes_written(target, update)):
             own = code.let(f"extractelement {kind} {value}, i64 {lane}")
             code.store(one, code.op(add, one, code.load(one, address), own), address)
+
+    def _store(self, target: Node, kind: Kind, value: str, address: str) -> None:
+        self.code.store(kind, value, address)
+
+    def _lanes_written(self, target: Node, update: Node) -> list[str]:
+        buffer, shape = self._buffers[target][update.attr]
+        return self._scattered(buffer, shape, update.args[1:])
 
     def _added(self, total: str, element: Node, state: Node) -> str:
         """total + element, with the part that waits for the last step added last."""

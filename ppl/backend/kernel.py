@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl import ir
+from ppl.analysis.sizes import Sizes
 from ppl.backend import memory
 from ppl.backend.lowering import lower
 from ppl.cache import cached
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.native import machine
+from ppl.native import crew, machine
 from ppl.native.library import load_library
 
 Floats = NDArray[np.float64]
@@ -107,9 +108,12 @@ class Kernel:
         *,
         cache: bool = True,
         start: ir.Program | None = None,
+        sizes: Sizes | None = None,
     ) -> None:
+        """Given `sizes`, its long loops are cut into parts that spare threads can share."""
         setup_lanes, run_lanes = (machine.lanes() if is_worth else 1 for is_worth in effort)
-        lowered = lower(program, setup_lanes, run_lanes, start=start)
+        lowered = lower(program, setup_lanes, run_lanes, start, sizes)
+        self.is_shared = "crew" in lowered.libraries
         self.program, self.text = program, lowered.text
         self._lowered, self._inputs = lowered, inputs
         load = _load_once if cache else _load
@@ -121,6 +125,7 @@ class Kernel:
         self._run = _RUN(self.address)
         self._run_each = _RUN_EACH(self._code.address("run_each"))
         self._frame = _owning_buffers(lowered.frame).view(np.int64)
+        self._frame[memory.BOARD_SLOT] = crew.BOARD.ctypes.data
         slots = lowered.frame.values
         for node, slot in slots.items():
             if node.op == "input" and node.attr.role == "data":

@@ -7,10 +7,12 @@
 from typing import NamedTuple
 
 from ppl import ir
+from ppl.analysis.sizes import Sizes
 from ppl.backend import instructions
 from ppl.backend.assembly import DOUBLE, I64, Code, Module, kind_of
 from ppl.backend.emitter import Emitter
 from ppl.backend.memory import Slots
+from ppl.backend.sharing import SharingEmitter
 from ppl.ir import Node
 
 
@@ -22,11 +24,19 @@ class Lowered(NamedTuple):
 
 
 def lower(
-    program: ir.Program, setup_lanes: int, lanes: int, start: ir.Program | None = None
+    program: ir.Program,
+    setup_lanes: int,
+    lanes: int,
+    start: ir.Program | None = None,
+    sizes: Sizes | None = None,
 ) -> Lowered:
-    """`start` becomes a further function like `run`, which takes the same workspace."""
+    """`start` becomes a further function like `run`, which takes the same workspace.
+
+    Given `sizes`, the loops of `run` that are long enough are cut into parts.
+    """
     module, frame, workspace = Module(), Slots(), Slots()
-    _run(Emitter(module, frame, workspace, lanes), "run", program)
+    parts = module, frame, workspace, lanes
+    _run(SharingEmitter(*parts, sizes) if sizes else Emitter(*parts), "run", program)
     if start:
         _run(Emitter(module, frame, workspace, 1), "start", start)
     for packed in (*program.arguments, *program.outputs):
@@ -90,15 +100,10 @@ def _setup(emitter: Emitter, frame: Slots) -> None:
 
 
 def _run_each(code: Code) -> None:
-    code.do("br label %row")
-    code.start("row")
-    row = code.let("phi i64 [0, %entry], [%next, %row]")
-    source = code.address("%in", code.op("mul", I64, row, "%in_width"))
-    target = code.address("%out", code.op("mul", I64, row, "%out_width"))
-    code.let(f"call double @run(ptr %memory, ptr {source}, ptr {target})")
-    code.do(f"%next = add i64 {row}, 1")
-    code.branch(code.op("icmp slt", I64, "%next", "%count"), "row", "done")
-    code.start("done")
+    with code.counting(0, "%count") as row:
+        source = code.address("%in", code.op("mul", I64, row, "%in_width"))
+        target = code.address("%out", code.op("mul", I64, row, "%out_width"))
+        code.let(f"call double @run(ptr %memory, ptr {source}, ptr {target})")
     code.do("ret void")
     parameters = "ptr %memory, ptr %in, ptr %out, i64 %in_width, i64 %out_width, i64 %count"
     code.define("run_each", f"void @run_each({parameters})")

@@ -11,8 +11,9 @@ from ppl.ir import Node
 
 PADDING = 8
 MAX_ELEMENTS = 2**32
-# The slots of a frame or a workspace. Only a workspace points to a frame and a state.
-FRAME_SLOT, FAILED_SLOT, STATE_SLOT, FIRST_FREE_SLOT = range(4)
+# The slots of a frame or a workspace. Only a workspace points to a frame and a state, and only a
+# frame to the crew's board.
+FRAME_SLOT, FAILED_SLOT, STATE_SLOT, BOARD_SLOT, FIRST_FREE_SLOT = range(5)
 # The slots of a buffer.
 ALIGNED, CAPACITY, ALLOCATION = range(3)
 
@@ -25,14 +26,20 @@ class Slots:
 
     def of(self, node: Node) -> int:
         if node not in self.values:
-            self.values[node] = self._take(1)
+            self.values[node] = self.take(1)
         return self.values[node]
 
     def new_buffer(self) -> int:
-        self.buffers.append(self._take(3))
+        self.buffers.append(self.take(3))
         return self.buffers[-1]
 
-    def _take(self, count: int) -> int:
+    def repeat(self, inner: "Slots", times: int, stride: int) -> int:
+        """Takes in copies of other slots, with their buffers."""
+        first = self.take(times * stride)
+        self.buffers += [first + k * stride + slot for k in range(times) for slot in inner.buffers]
+        return first
+
+    def take(self, count: int) -> int:
         self.count += count
         return self.count - count
 

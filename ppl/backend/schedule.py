@@ -43,6 +43,14 @@ class Body:
             self.conditions = _conditions_of_use(roots, self.values)
             self.values = self._reached(roots, owns)
 
+    def needs(self, step: Node | Write | Fused) -> Sequence[Node]:
+        if isinstance(step, Write):
+            return ir.operands(step.update)
+        if isinstance(step, Fused):
+            loops = [*step.reductions, *(write.update for write in step.writes)]
+            return [value for loop in loops for value in ir.operands(loop)]
+        return step.shape if step.op == "array" else self._needs(step)
+
     def _needs(self, node: Node) -> Sequence[Node]:
         tests = self.conditions.get(node)
         return [*ir.operands(node), *(test for test, _ in tests)] if tests else ir.operands(node)

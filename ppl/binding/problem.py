@@ -105,7 +105,8 @@ class Problem:
     def _kernel(self, program: ir.Program, calls: float, start: ir.Program | None = None) -> Kernel:
         once, each = self.sizes.work(program.roots)
         effort = Effort(once > _WORTH_OPTIMISING, calls * max(each, 1) > _WORTH_OPTIMISING)
-        kernel = Kernel(program, self.inputs, effort, cache=self._cache, start=start)
+        sizes = self.sizes if calls == math.inf else None
+        kernel = Kernel(program, self.inputs, effort, cache=self._cache, start=start, sizes=sizes)
         self.running_seconds += kernel.setup_seconds
         return kernel
 

@@ -19,7 +19,7 @@ _C_LIBRARY = {
     *("cos", "cosh", "erf", "erfc", "exp", "exp2", "expm1", "fabs", "floor", "fma", "fmax"),
     *("fmin", "fmod", "frexp", "hypot", "ldexp", "lgamma", "log", "log10", "log1p", "log2"),
     *("nextafter", "pow", "rint", "round", "sin", "sinh", "sqrt", "tan", "tanh", "tgamma"),
-    *("trunc", "bcmp", "memcmp", "memcpy", "memmove", "memset"),
+    *("trunc", "bcmp", "memcmp", "memcpy", "memmove", "memset", "sched_yield", "usleep"),
 }
 
 

@@ -3,8 +3,9 @@
 Adding to memory one pair after another makes each addition wait for the last. A plan gathers
 each target's sources instead, and sorts the targets by their count, so that branches are foreseen.
 
-A plan holds 32-bit numbers: the count of targets in each class, and then for each target its
-number, its length unless the class says it, and its sources.
+A plan holds 32-bit numbers: how many sections it has, and where each starts. Threads can share the
+sections, which divide the targets. A section has the count of targets in each class, and then for
+each target its number, its length unless the class says it, and its sources.
 """
 
 from ppl.runtime.jit import Pointer, advance, kernel, summing_kernel
@@ -12,6 +13,43 @@ from ppl.runtime.jit import Pointer, advance, kernel, summing_kernel
 # A class below this is of the targets with that many sources. A run's sources are consecutive.
 _LONG, _RUN, _CLASSES = 9, 10, 11
 _SHORTEST_RUN = 12
+_SECTIONS, _FEWEST_TO_DIVIDE = 64, 1 << 16
+
+
+@kernel
+def _lay_out(
+    out: Pointer,
+    place: int,
+    start: int,
+    end: int,
+    lengths: Pointer,
+    next_source: Pointer,
+    places: Pointer,
+    starts: Pointer,
+) -> int:
+    """Writes all of a section but its sources, and gives its end. Classes replace `next_source`."""
+    counts = advance(out, place)
+    for kind in range(_CLASSES):
+        counts[kind] = starts[kind] = 0
+    for target in range(start, end):
+        length = lengths[target]
+        kind = _RUN if length >= _SHORTEST_RUN and next_source[target] >= 0 else min(length, _LONG)
+        next_source[target] = kind
+        counts[kind] += 1
+        starts[kind] += 3 if kind == _RUN else 1 + (kind == _LONG) + length
+    place += _CLASSES
+    for kind in range(_CLASSES):
+        place, starts[kind] = place + starts[kind], place
+    for target in range(start, end):
+        kind = next_source[target]
+        at = starts[kind]
+        out[at] = target
+        if kind >= _LONG:
+            at += 1
+            out[at] = lengths[target]
+        places[target] = at + 1
+        starts[kind] = at + 1 + (1 if kind == _RUN else lengths[target])
+    return place
 
 
 @kernel
@@ -27,7 +65,7 @@ def plan(
     """A pair with a negative target is left out. `scratch` has room for 3 * count + 11 ints."""
     lengths, next_source, places = scratch, advance(scratch, count), advance(scratch, 2 * count)
     starts = advance(scratch, 3 * count)
-    for k in range(3 * count + _CLASSES):
+    for k in range(3 * count):
         scratch[k] = 0
     for j in range(pairs):
         target = targets[j]
@@ -35,26 +73,14 @@ def plan(
             follows = lengths[target] == 0 or next_source[target] == sources[j]
             next_source[target] = sources[j] + 1 if follows else -1
             lengths[target] += 1
-    for kind in range(_CLASSES):
-        out[kind] = 0
-    for target in range(count):
-        length = lengths[target]
-        kind = _RUN if length >= _SHORTEST_RUN and next_source[target] >= 0 else min(length, _LONG)
-        next_source[target] = kind
-        out[kind] += 1
-        starts[kind] += 3 if kind == _RUN else 1 + (kind == _LONG) + length
-    place = _CLASSES
-    for kind in range(_CLASSES):
-        place, starts[kind] = place + starts[kind], place
-    for target in range(count):
-        kind = next_source[target]
-        place = starts[kind]
-        out[place] = target
-        if kind >= _LONG:
-            place += 1
-            out[place] = lengths[target]
-        places[target] = place + 1
-        starts[kind] = place + 1 + (1 if kind == _RUN else lengths[target])
+    sections = out[0] = _SECTIONS if pairs + count >= _FEWEST_TO_DIVIDE else 1
+    place, end, work = 1 + sections, 0, 0
+    for section in range(sections):
+        start = end
+        while end < count and work * sections < (section + 1) * (pairs + count):
+            work, end = work + 1 + lengths[end], end + 1
+        out[1 + section] = place
+        place = _lay_out(out, place, start, end, lengths, next_source, places, starts)
     for j in range(pairs):
         target = targets[j]
         if target >= 0 and places[target] >= 0:
@@ -95,7 +121,7 @@ def _run(values: Pointer, length: int) -> float:
 
 
 @kernel
-def gather(out: Pointer, plan: Pointer, values: Pointer, scratch: Pointer, count: int) -> None:
+def _gather_section(out: Pointer, plan: Pointer, values: Pointer) -> None:
     entry = advance(plan, _CLASSES)
     for length in range(_LONG):
         for _ in range(plan[length]):
@@ -114,7 +140,19 @@ def gather(out: Pointer, plan: Pointer, values: Pointer, scratch: Pointer, count
         entry = advance(entry, 3)
 
 
+@kernel
+def gather_part(out: Pointer, plan: Pointer, values: Pointer, part: int, parts: int) -> None:
+    for section in range(plan[0] * part // parts, plan[0] * (part + 1) // parts):
+        _gather_section(out, advance(plan, int(plan[1 + section])), values)
+
+
+@kernel
+def gather(out: Pointer, plan: Pointer, values: Pointer, scratch: Pointer, count: int) -> None:
+    gather_part(out, plan, values, 0, 1)
+
+
 EXPORTS = {
+    "gather_part": (gather_part, "void(f8*,u4*,f8*,i8,i8)"),
     "plan": (plan, "void(u4*,i8*,i8*,i8*,i8,i8,i8)"),
     "gather": (gather, "void(f8*,u4*,f8*,f8*,i8)"),
 }

@@ -7,8 +7,8 @@ from ppl.analysis.sizes import Sizes
 from ppl.ir import Node
 
 _FEWEST_PAIRS = 64
-# The room that runtime/sparse.py needs for its classes.
-_HEADER = 11
+# The room that runtime/sparse.py needs for its sections and their classes.
+_HEADER = 400
 
 
 def gather_scatters(program: ir.Program, sizes: Sizes) -> ir.Program:

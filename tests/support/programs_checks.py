@@ -8,7 +8,7 @@ from support.interpreter import interpret
 
 import ppl
 from ppl import ir
-from ppl.backend import kernel
+from ppl.backend import kernel, sharing, stages
 from ppl.binding import problem as problems
 from ppl.inference.density import Density
 from ppl.native import machine
@@ -34,6 +34,16 @@ def compiling(lanes):
         mock.patch.object(problems, "_WORTH_OPTIMISING", worth),
         deep_recursion(),
         np.errstate(all="ignore"),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def cutting():
+    """Cuts even the shortest loops into parts, and those into tiles."""
+    with (
+        mock.patch.multiple(stages, _PART_WORK=1e-9, _WORK_FOR_A_COPY=0, _PART_COUNTS=(3, 2)),
+        mock.patch.object(sharing, "_TILE_ROWS", 2),
     ):
         yield
 

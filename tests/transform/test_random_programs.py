@@ -1,13 +1,15 @@
-"""Random models give the interpreter's value and its slopes, at every vector width.
+"""Random models give the interpreter's value and its slopes, at every vector width, and with
+their loops whole or cut into parts.
 
 PPLC_PROGRAMS=1000:5000 runs those seeds instead. A failure is shrunk before it is shown.
 """
 
+import contextlib
 import os
 
 import pytest
 from support.programs import random_case, shrink
-from support.programs_checks import WIDTHS, Inconclusive, check_model
+from support.programs_checks import WIDTHS, Inconclusive, check_model, cutting
 
 SEEDS = range(*map(int, os.environ.get("PPLC_PROGRAMS", "0:200").split(":")))
 BATCH = 25
@@ -15,7 +17,8 @@ BATCH = 25
 
 def failure(case, seed):
     try:
-        check_model(case.source, case.data, seed, WIDTHS[seed % len(WIDTHS)])
+        with cutting() if seed % 3 else contextlib.nullcontext():
+            check_model(case.source, case.data, seed, WIDTHS[seed % len(WIDTHS)])
     except Exception as error:
         return error
     return None
