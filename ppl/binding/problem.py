@@ -45,6 +45,8 @@ class Problem:
 
     def __init__(self, model: Model, dataset: Dataset, *, cache: bool) -> None:
         self.dataset, self._cache = dataset, cache
+        # As the checker gave it. `model` is rewritten for empty cells, and by the planner.
+        self.checked = model
         self.inputs = Inputs(_Arrays(dataset.arrays | _label_positions(model, dataset)))
         self.sizes = Sizes(self.inputs.sizes)
         self.running_seconds = 0.0

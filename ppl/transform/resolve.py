@@ -15,16 +15,18 @@ Reader = Callable[[Sequence[Node]], Node]
 
 class Resolver:
     """`assignments_for` says how a draw gets its value: from coordinates, say, or at random.
-    `formulas` give whole variables instead. Reads of the variables that are `kept` stay."""
+    `formulas` give whole variables instead. Reads of the variables that are `kept` stay.
+    `arrange` may put other assignments in place of a recurrence's, to change their order."""
 
     def __init__(
         self,
         assignments_for: Callable[[Draw], Sequence[Assignment]],
         formulas: Mapping[Variable, Reader] | None = None,
         kept: Callable[[Variable], bool] = lambda variable: False,
+        arrange: Callable[[list[Assignment]], list[Assignment]] = list,
     ) -> None:
         self._assignments_for, self._formulas = assignments_for, formulas or {}
-        self._is_kept = kept
+        self._is_kept, self._arrange = kept, arrange
         self._assignments: dict[Variable, list[Assignment]] = {}
         self._readers: dict[Variable, Reader] = {}
         self._sizes: dict[Node, Node | None] = {}
@@ -138,7 +140,7 @@ class Resolver:
             return self._rule(node)
 
         inner = ir.Rewriter(rule)
-        assignments = [a for variable in component for a in self._assignments_of(variable)]
+        assignments = self._arrange([a for v in component for a in self._assignments_of(v)])
         steps = {
             a: ir.step(state, _put(a, inner, slots[a.variable], padded=True)) for a in assignments
         }
