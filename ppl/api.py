@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ppl.check.checker import check
 from ppl.diagnostics import Diagnostic, Source
 from ppl.options import check_options
-from ppl.syntax.parser import read_source
+from ppl.syntax.parser import parse_cached, read_source
 
 if TYPE_CHECKING:
     from ppl.bound import BoundModel
@@ -61,8 +60,11 @@ class Model:
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
-        """What is valid, but cannot be run."""
-        return tuple(replace(found, severity="warning") for found in self._checked.unsupported)
+        """What is valid, but cannot be run or is probably a mistake."""
+        from ppl.lint.structure import model_warnings
+        from ppl.syntax.names import Names
+
+        return model_warnings(self._checked, Names(parse_cached(self._source)))
 
     def bind(
         self,

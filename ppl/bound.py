@@ -61,6 +61,14 @@ class BoundModel:
         self._binding_seconds = seconds + time.perf_counter() - started
         self._checking_seconds = self._binding_seconds - reading_seconds
 
+    @property
+    def prior_warnings(self) -> tuple[Diagnostic, ...]:
+        """The priors that are far from the data's scale."""
+        from ppl.lint.scales import scale_warnings
+
+        unfit = self._is_made_up or self._problem.model.unsupported
+        return () if unfit else scale_warnings(self._problem.for_one_run())
+
     @deep_recursion()
     def plan(self, method: str | None = None) -> tuple[PlanStep, ...]:
         """Which method each unknown would get, and why."""
