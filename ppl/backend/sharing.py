@@ -18,7 +18,7 @@ from ppl.backend.schedule import Body
 from ppl.backend.stages import Stage, parts_for, staged
 from ppl.ir import Node
 
-_TILE_ROWS = 128
+_TILE_ROWS = 64
 
 
 class SharingEmitter(Emitter):
@@ -94,6 +94,7 @@ class _Part(Emitter):
         super().__init__(whole.code.module, whole._frame, Slots(), whole._lanes, "%workspace")
         self._whole = whole
         self._shared: set[Node] = set()
+        self._tiled: Node | None = None
 
     @property
     def stride(self) -> int:
@@ -150,8 +151,18 @@ class _Part(Emitter):
         if len(stage.loops) == 1:
             yield start, end
             return
+        self._tiled = index
         with code.counting(start, end, _TILE_ROWS) as first:
             yield first, code.intrinsic("smin", I64, code.op("add", I64, first, _TILE_ROWS), end)
+
+    def _address(self, buffer: str, shape: Sequence[Node], at: Sequence[Node]) -> str | None:
+        """Asks ahead for a table's rows of the next tile, since the processor's own prefetching
+        rests while a later loop goes over this one."""
+        code, address = self.code, super()._address(buffer, shape, at)
+        if address and len(at) == 2 and at[0] is self._tiled and self._scope.lanes > 1:
+            ahead = code.address(address, code.op("mul", I64, self.value(shape[1]), _TILE_ROWS))
+            code.do(f"call void @llvm.prefetch.p0(ptr {ahead}, i32 0, i32 2, i32 1)")
+        return address
 
     def _store(self, target: Node, kind: Kind, value: str, address: str) -> None:
         """An idle lane's element may be another part's."""

@@ -78,6 +78,7 @@ class Density(Target):
         }
         self._kernels = [self.kernel]
         self.sweeps = self._compile_sweeps() if swept else None
+        self.is_shared = any(kernel.is_shared for kernel in self._kernels)
         self._configure()
         self.monitored = [self.resolve(whole(variable)) for variable in self.variables]
         self._unlabelled: list[Dimension] | None = None
