@@ -1,0 +1,135 @@
+"""Draws from normal approximations, checked against the posterior and corrected towards it."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ppl.approximate.modes import names
+from ppl.approximate.normal import Normal
+from ppl.inference.protocol import Draws, LogDensity, Request
+from ppl.results.posterior import Finding
+from ppl.sampling import pareto
+from ppl.sampling.target import Floats
+
+# Small errors in each coordinate multiply in the weights, so that beyond this many even a good
+# approximation would need more draws than can be made.
+LARGEST_WEIGHED = 1000
+_USUAL_DRAWS, _FEWEST_IN_ALL = 1000, 400
+# What the draws may take, in numbers and in nanoseconds.
+_ROOM, _TIME = 2**25, 4e9
+_SURPLUS = 8
+_BATCH_SIZE = 2**21
+_LEAST_ESS = 400
+# A mean that is off by this many standard deviations is noted, or fails the verdict.
+_NOTABLE_SHIFT, _FATAL_SHIFT = 0.5, 1.0
+_FATAL_SHARE = 0.1
+_SAMPLE_INSTEAD = "Leave out `--method` for an answer that needs no approximation."
+
+
+def _affordable(density: LogDensity) -> int:
+    return max(int(min(_ROOM / density.dimension, _TIME / max(density.cost, 1))), _FEWEST_IN_ALL)
+
+
+def draws_per_chain(density: LogDensity, request: Request) -> int:
+    return request.draws or min(math.ceil(_affordable(density) / request.chains), _USUAL_DRAWS)
+
+
+def draw(density: LogDensity, normals: Sequence[Normal], request: Request, what: str) -> Draws:
+    """The best of the `normals` comes first, and is used alone unless weights can blend them."""
+    shape = request.chains, draws_per_chain(density, request), density.dimension
+    wanted = shape[0] * shape[1]
+    if density.dimension > LARGEST_WEIGHED:
+        points = _plain(normals[0], wanted, request)
+        return Draws(points.reshape(shape), [_shifts(density, normals[0], points, request, what)])
+    count = max(min(_affordable(density), _SURPLUS * max(wanted, _USUAL_DRAWS)), wanted)
+    points, logs = _weighted(density, normals, count, request)
+    smoothed, k = pareto.smoothed(logs)
+    weights = np.exp(smoothed - smoothed.max()) if np.isfinite(logs).any() else np.zeros(count)
+    ess = weights.sum() ** 2 / max(weights @ weights, 1)
+    # The tail of weights that hardly differ has any shape, and is harmless.
+    is_even = weights.max() < 2 * weights.mean()
+    tail = f"Pareto k {k:.2f}" if math.isfinite(k) else "Pareto k undefined"
+    worth = f"{count:,} weighted draws are worth {ess:,.0f}; {tail}"
+    if (is_even or pareto.trustworthy(k, count)) and ess >= min(_LEAST_ESS, count / 4):
+        message = f"Importance weights checked {what}, and corrected its draws ({worth})."
+        chosen = pareto.resample(smoothed, wanted, request.random)
+        log_evidence = float(smoothed.max() + np.log(weights.mean()))
+        return Draws(points[chosen].reshape(shape), [Finding(message)], log_evidence)
+    message = f"The posterior is too far from {what} for importance weights to correct it "
+    message += f"({worth}), so means and intervals may be well off."
+    finding = Finding(message, _SAMPLE_INSTEAD, fatal=True)
+    return Draws(_plain(normals[0], wanted, request).reshape(shape), [finding])
+
+
+def _batches(points: Floats, request: Request, stage: str) -> Iterator[slice]:
+    size = min(max(_BATCH_SIZE // points.shape[1], 2), max(len(points) // 16, 16))
+    for start in range(0, len(points), size):
+        request.progress.update(stage, start, len(points))
+        yield slice(start, start + size)
+
+
+def _plain(normal: Normal, count: int, request: Request) -> Floats:
+    points = request.random.standard_normal((count, len(normal.mean)))
+    for at in _batches(points, request, "drawing"):
+        points[at] = normal.mean + normal.colour(points[at])
+    return points
+
+
+def _weighted(
+    density: LogDensity, normals: Sequence[Normal], count: int, request: Request
+) -> tuple[Floats, Floats]:
+    """Points and their log weights. The normals are given Student tails, which cover those of a
+    posterior on the log scale, and take turns."""
+    size, random = density.dimension, request.random
+    freedom = size + 3
+    points = random.standard_normal((count, size))
+    points *= np.sqrt(freedom / random.chisquare(freedom, (count, 1)))
+    for turn, normal in enumerate(normals):
+        points[turn :: len(normals)] = normal.mean + normal.colour(points[turn :: len(normals)])
+    constant = math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2)
+    constant -= size / 2 * math.log(freedom / 2) + math.log(len(normals))
+
+    def log_student(normal: Normal, x: Floats) -> Floats:
+        z = normal.whiten(x - normal.mean)
+        bell = -(freedom + size) / 2 * np.log1p(np.vecdot(z, z) / freedom)
+        return np.asarray(constant - normal.log_volume + bell)
+
+    logs = np.empty(count)
+    for at in _batches(points, request, "weighting"):
+        proposal = np.logaddexp.reduce([log_student(normal, points[at]) for normal in normals])
+        logs[at] = density.each(points[at])[0] - proposal
+    return points, np.where(logs < np.inf, logs, -np.inf)
+
+
+def _shifts(
+    density: LogDensity, normal: Normal, points: Floats, request: Request, what: str
+) -> Finding:
+    """The gradient averages zero over the posterior. Its average over the draws, divided by its
+    slope there, estimates how far each mean is off."""
+    points = points[:_FEWEST_IN_ALL]
+    excess, slope = np.zeros((2, density.dimension))
+    for at in _batches(points, request, "checking"):
+        deviations = (points[at] - normal.mean) / normal.sd
+        values, gradients = density.each(points[at])
+        if not (np.isfinite(values).all() and np.isfinite(gradients).all()):
+            message = f"Some draws of {what} lie where the posterior has no density."
+            return Finding(message, _SAMPLE_INSTEAD, fatal=True)
+        # Under the approximation itself these would cancel exactly.
+        residuals = normal.covariance_times(gradients) / normal.sd + deviations
+        excess += residuals.sum(axis=0) / len(points)
+        slope -= (residuals * deviations).sum(axis=0) / len(points)
+    shifts = np.abs(excess) / np.maximum(1 + slope, 0.25)
+    message = f"{density.dimension:,} coordinates are too many for a Pareto k check of {what}. "
+    if not (notable := shifts > _NOTABLE_SHIFT).any():
+        return Finding(message + "The gradients at its draws show no mean to be far off.")
+    far = shifts > _FATAL_SHIFT
+    is_poor = any(
+        far[b.coordinates].mean() > _FATAL_SHARE for b in density.blocks if far[b.coordinates].size
+    )
+    message += (
+        f"The gradients at its draws suggest that {notable.sum():,} means, in "
+        f"{names(density, notable)}, are off by over half a standard deviation, and "
+        f"{far.sum():,} by over a whole one."
+    )
+    return Finding(message, _SAMPLE_INSTEAD, fatal=is_poor)
