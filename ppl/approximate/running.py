@@ -10,6 +10,7 @@ from ppl.approximate.checking import draws_per_chain
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.density import Density
 from ppl.inference.protocol import Draws, Engine, LogDensity, Request
+from ppl.native.crew import spare_threads
 from ppl.progress import Progress
 from ppl.results.posterior import Finding
 from ppl.runtime import chain as layout
@@ -30,13 +31,16 @@ def run_engine(engine: Engine, density: Density, settings: Settings, progress: P
     if not density.dimension:
         message = f"the method `{engine.name}` has nothing to do: its unknowns have no elements"
         raise PplError(Diagnostic("E0502", message, hint="leave out `--method`"))
-    public, random = LogDensity(density, settings.threads), np.random.default_rng(settings.seed)
+    # Spare cores share each long gradient, or else take gradients of their own.
+    helpers = (settings.threads - 1) * density.is_shared
+    public = LogDensity(density, settings.threads - helpers)
+    random = np.random.default_rng(settings.seed)
     request = Request(
         settings.chains, settings.draws, settings.warmup, random, settings.threads, progress
     )
     density.prepare()
     # A search that runs off gives infinities, which the findings report in their own words.
-    with density.problem.timing(), np.errstate(all="ignore"):
+    with density.problem.timing(), spare_threads(helpers), np.errstate(all="ignore"):
         if density.tunable:
             settle_coordinates(density, public, request)
         draws = engine.run(public, request)
