@@ -30,7 +30,16 @@ from ppl.check.values import (
 )
 from ppl.diagnostics import PplError, Span
 from ppl.ir import Node
-from ppl.ir.model import DRAW_NUMBER, SEED, Law, Loop, Requirement, attach_definitions, next_order
+from ppl.ir.model import (
+    DRAW_NUMBER,
+    SEED,
+    Censoring,
+    Law,
+    Loop,
+    Requirement,
+    attach_definitions,
+    next_order,
+)
 from ppl.syntax import ast
 
 
@@ -181,7 +190,17 @@ def law(
     first = first_option(distribution)
     assert isinstance(first, Distribution)
     sample = functools.cache(_sampler(cx, distribution, elements))
-    return Law(first.name, support, logpdf, sample, _is_improper(distribution)), on_value
+    censoring = _censoring(cx, first, elements) if distribution is first else None
+    return Law(first.name, support, logpdf, sample, _is_improper(distribution), censoring), on_value
+
+
+def _censoring(cx: Context, option: Distribution, elements: Sequence[Node]) -> Censoring | None:
+    if option.name != "Censored" or option.family.declaration.span.source not in cx.library_sources:
+        return None
+    above, below = (number_of(option.members[name]) for name in ("is_right", "is_left"))
+    if above is below is ir.FALSE:
+        return None
+    return Censoring(above, below, _sampler(cx, option.members["D"], elements))
 
 
 def _is_improper(value: Value) -> bool:

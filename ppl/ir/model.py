@@ -121,6 +121,14 @@ class Assignment(Statement):
     value: Node
 
 
+class Censoring(NamedTuple):
+    """Whether the true value lies `above` or `below` the recorded one. `sample` draws it."""
+
+    above: Node
+    below: Node
+    sample: Callable[[], Node]
+
+
 @dataclass(eq=False)
 class Law:
     """A distribution as one statement uses it. `logpdf` assumes that its requirements hold.
@@ -133,6 +141,8 @@ class Law:
     logpdf: Node
     sample: Callable[[], Node]
     improper: bool = False
+    # Only in a model as it was checked.
+    censoring: Censoring | None = None
 
 
 @dataclass(eq=False)
