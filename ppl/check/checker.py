@@ -1,6 +1,6 @@
 """From a source file to its model, or to all of its errors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,7 @@ from ppl.syntax import ast
 from ppl.syntax.parser import parse, parse_cached
 
 
-class _Checker(Context):
+class Checker(Context):
     def __init__(self, lessons: Lessons) -> None:
         super().__init__(lessons)
         self.importer = modules.Importer()
@@ -55,16 +55,25 @@ class _Checker(Context):
 
 @deep_recursion()
 def check(
-    source: Source, folder: Path, given: Sequence[str] = (), queries: Sequence[str] = ()
+    source: Source,
+    folder: Path,
+    given: Sequence[str] = (),
+    queries: Sequence[str] = (),
+    *,
+    tree: ast.Block | None = None,
+    checker: Callable[[Lessons], Checker] = Checker,
 ) -> Model:
-    """`given` are conditions to observe, and `queries` expressions to report, after the file."""
-    tree = parse_cached(source)
+    """`given` are conditions to observe, and `queries` expressions to report, after the file.
+
+    An editor passes the `tree` of a half-written source, and a `checker` that notes what it sees.
+    """
+    tree = tree or parse_cached(source)
     conditions = [_expression("--given", text) for text in given]
     asked = [_expression("--query", text) for text in queries]
     lessons = Lessons()
 
-    def attempt() -> tuple[_Checker, dict[str, Report]]:
-        cx = _Checker(lessons)
+    def attempt() -> tuple[Checker, dict[str, Report]]:
+        cx = checker(lessons)
         cx.importer.start(source, folder)
         try:
             return cx, _run(cx, tree, conditions, asked)
@@ -96,7 +105,7 @@ def _expression(option: str, text: str) -> ast.Expr:
 
 
 def _run(
-    cx: _Checker, tree: ast.Block, conditions: list[ast.Expr], queries: list[ast.Expr]
+    cx: Checker, tree: ast.Block, conditions: list[ast.Expr], queries: list[ast.Expr]
 ) -> dict[str, Report]:
     cx.frame.text = [tree, *conditions, *queries]
     modules.run_file(cx, tree)

@@ -15,7 +15,7 @@ from ppl.check.tables import table_dimension
 from ppl.check.values import POISON, AlreadyReported, Function, Mistake, Module, settled
 from ppl.diagnostics import PplError, Source, did_you_mean
 from ppl.syntax import ast
-from ppl.syntax.parser import parse_cached, read_source
+from ppl.syntax.parser import parse_cached, read_source, source_exists
 from ppl.syntax.walk import walk
 
 PRELUDE = ("functions", "continuous", "discrete", "arrays", "combinators", "inversion")
@@ -165,7 +165,7 @@ class Importer:
     def _read(self, cx: Context, path: Path, written: ast.Expr) -> tuple[Source, ast.Block]:
         assert isinstance(written, ast.Literal)
         shown = self.folders.get(written.span.source, Path()) / str(written.value)
-        if not os.path.isfile(path):
+        if not source_exists(path):
             hint = "the path is relative to the file that imports it"
             raise Mistake("E0215", f"there is no file {shown}", hint, written.span)
         try:
