@@ -5,7 +5,7 @@ A part is a function `(own memory, workspace, number)`. The crew library calls e
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ppl import ir
