@@ -1,6 +1,6 @@
 """A changed copy of a model. Statements share variables and loops, so those are copied too."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
@@ -26,14 +26,20 @@ _S = TypeVar("_S", bound=Statement)
 
 
 class Copier:
-    """`rule` makes further changes to expressions, and may bring in reads of new variables."""
+    """`rule` makes further changes to expressions, and may bring in reads of new variables.
+    The `settled` expressions are replaced whole, before anything inside them is."""
 
-    def __init__(self, model: Model, rule: Rule = lambda node: None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        rule: Rule = lambda node: None,
+        settled: Mapping[Node, Node] | None = None,
+    ) -> None:
         self._model, self._own_rule = model, rule
         self._stated = {s.variable for s in model.statements if isinstance(s, Assignment | Draw)}
         self._variables: dict[Variable, Variable] = {}
         self._loops: dict[Loop, Loop] = {}
-        self.expression = ir.Rewriter(self._rule)
+        self.expression = ir.Rewriter(self._rule, settled)
 
     def _rule(self, node: Node) -> Node | None:
         if node.op == "read":
