@@ -1,21 +1,51 @@
 """The `--data` and `--set` options, which several commands share."""
 
+import glob
 import os
 from pathlib import Path
 
 import click
 
-Data = list[Path | dict[str, Path]]
+from ppl.data.expanded import Expanded
+
+Data = list[Path | Expanded | dict[str, Path]]
+_JOINT = "\0"  # which no argument can hold
+
+
+def with_globs_gathered(arguments: list[str]) -> list[str]:
+    """A shell turns `--data parts/*.csv` into several arguments. This makes them one again."""
+    gathered: list[str] = []
+    for argument in arguments:
+        follows = gathered[-2:-1] == ["--data"] and os.path.exists(
+            gathered[-1].partition(_JOINT)[0]
+        )
+        if follows and os.path.exists(argument) and _are_alike(gathered[-1], argument):
+            gathered[-1] += _JOINT + argument
+        else:
+            gathered.append(argument)
+    return gathered
+
+
+def _are_alike(earlier: str, path: str) -> bool:
+    """A model's file may follow the data too, and has not matched the same pattern."""
+    first, other = Path(earlier.partition(_JOINT)[0]), Path(path)
+    return other.suffix != ".ppl" and (
+        first.suffix == other.suffix or first.parent == other.parent != Path()
+    )
 
 
 def _data(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Data | None:
     return [_source(text) for text in texts] or None
 
 
-def _source(text: str) -> Path | dict[str, Path]:
+def _source(text: str) -> Path | Expanded | dict[str, Path]:
     """A path that exists wins over TABLE=PATH, so `year=2024/sales.csv` is a file."""
+    if _JOINT in text:
+        return Expanded(tuple(map(Path, text.split(_JOINT))))
     table, equals, path = text.partition("=")
-    names_table = bool(equals) and table.isidentifier() and not os.path.exists(text)
+    names_table = (
+        bool(equals) and table.isidentifier() and not glob.glob(text) and not os.path.exists(text)
+    )
     if not (path if names_table else text):
         raise click.BadParameter("the path is empty")
     return {table: Path(os.path.expanduser(path))} if names_table else Path(text)
@@ -40,7 +70,7 @@ data_option = click.option(
     multiple=True,
     metavar="[TABLE=]PATH",
     callback=_data,
-    help="CSV, TSV, Parquet, xlsx, JSON, a folder, or - for standard input. Repeatable.",
+    help="CSV, TSV, Parquet, xlsx, JSON, a folder, a glob, or - for standard input. Repeatable.",
 )
 set_option = click.option(
     "--set",

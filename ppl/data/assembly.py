@@ -16,7 +16,6 @@ from ppl.data.fields import Field, table_fields, value_field, with_axis_labels
 from ppl.data.frames import to_series
 from ppl.data.problems import Code, Problems, problem, refusal
 from ppl.data.sources import Entry, Given, assign
-from ppl.data.strays import refuse_stray_rows
 from ppl.ir.schema import Schema, Table, column_key, first_key, missing_key, size_key, starts_key
 
 
@@ -60,9 +59,8 @@ def _read(
     heights, row_places, listed = {}, {}, {}
     for name, table in schema.tables.items():
         with problems.gathering():
-            grid = given.tables.pop(name).read(table)  # lets go of the file's bytes
-            refuse_stray_rows(grid)
-            fields += table_fields(table, grid)
+            grid = given.tables.pop(name).read(table)
+            fields += table_fields(table, grid, {})
             heights[name], row_places[name] = len(grid.rows), grid.row_place
             problems.warnings += grid.warnings
             if not heights[name]:

@@ -22,13 +22,15 @@ _FEW_VALUES = 4  # up to which comparing with each value is faster than a join
 @dataclass(frozen=True, eq=False)
 class Cells:
     """`name` and `span` are the declaration's. `typed` cells come from a source that has its own
-    way to say that a value is missing, as frames, Parquet and JSON do."""
+    way to say that a value is missing, as frames, Parquet and JSON do. `member` is the
+    label of a column in a group."""
 
     values: pl.Series
     name: str
     span: Span
     locate: Callable[[int], str]
     typed: bool = True
+    member: str = ""
 
     def describe(
         self, code: Code, bad: Mask, complaint: Wording, hint: Wording = None, most: int = SHOWN

@@ -174,7 +174,7 @@ class Converter:
         return numbers
 
     def _read_dates(self, field: Field, cells: Cells) -> Reals:
-        dates = read_dates(cells)
+        dates = read_dates(cells, field.notation.habits_of(cells))
         hint = "to compute with times, give them as a real column, such as hours since the start"
         if field.key in self._orders:
             self.instants[field.key] = dates.instants

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,7 +19,31 @@ Array: TypeAlias = NDArray[Any]
 Integers: TypeAlias = NDArray[np.int64]
 Reals: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
-Names: TypeAlias = Sequence[str] | range | Integers
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """Spells the `rows` of several batches, which are counted through from the first."""
+
+    places: Sequence[Place]
+    starts: Sequence[int]
+    rows: range | Integers
+
+    @staticmethod
+    def of(places: Sequence[Place], heights: Sequence[int]) -> Stacked:
+        starts = list(accumulate(heights, initial=0))
+        return Stacked(places, starts, range(starts[-1]))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, position: int) -> str:
+        row = int(self.rows[position])
+        batch = bisect_right(self.starts, row) - 1
+        return self.places[batch].at((row - self.starts[batch],))
+
+
+Names: TypeAlias = Sequence[str] | range | Integers | Stacked
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,8 @@ class Dates:
     timed: Mask
 
 
-def read_dates(cells: Cells) -> Dates:
+def read_dates(cells: Cells, habits: set[str]) -> Dates:
+    """`habits` has the forms that earlier batches of the column ruled out, and gets more."""
     unique, codes = distinct(cells.values)
     if isinstance(unique.dtype, pl.Datetime):
         unique = unique.dt.to_string("iso")
@@ -68,9 +69,11 @@ def read_dates(cells: Cells) -> Dates:
     for form in _PLAIN_FORMS:
         if np.isnan(days).any():
             days = np.fmax(days, _days(date_text, form))
-    rivals = [_days(date_text, form) for form in _RIVAL_FORMS if np.isnan(days).any()] or [days]
+    forms = [form for form in _RIVAL_FORMS if form not in habits and np.isnan(days).any()]
+    rivals = [_days(date_text, form) for form in forms] or [days]
     read = [np.count_nonzero(~np.isnan(rival)) for rival in rivals]
     best, *others = (rival for rival, n in zip(rivals, read, strict=True) if n == max(read))
+    habits.update(form for form, n in zip(forms, read, strict=False) if n < max(read))
     days = np.fmax(days, best)
     cells.refuse(
         Code.BAD_CELL,

@@ -44,7 +44,8 @@ class Field:
     notation: Notation = field(default_factory=Notation)
 
 
-def table_fields(table: Table, grid: Grid) -> list[Field]:
+def table_fields(table: Table, grid: Grid, habits: dict[str, set[str]]) -> list[Field]:
+    """The batches of a table share their `habits`, which start empty."""
     keyed = any(column.type.kind == "key" for column in table.columns)
     rows = Axis(Dimension(table.name, "table", table.span, keyed=keyed), len(grid.rows))
     numeric = [
@@ -52,8 +53,9 @@ def table_fields(table: Table, grid: Grid) -> list[Field]:
         for column in table.columns
         if column.type.kind in ("real", "int") and grid.separator
         for position, _ in grid.header.found[column.name]
+        if grid.columns[position].dtype == pl.String
     ]
-    notation = Notation(grid.separator, numeric, grid.commas_in_cells)
+    notation = Notation(grid.separator, numeric, grid.commas_in_cells, habits)
     fields = []
     for column in table.columns:
         parts, axes, place = _lay_out_column(column, grid)
@@ -83,7 +85,10 @@ def _lay_out_column(column: Column, grid: Grid) -> tuple[list[Cells], list[Axis]
         values, width = _unpack_rows(Cells(first, column.name, column.span, place.at_flat))
         place = grid.place(names[0], "[", range(width), "]")
         return [cells(values, place)], [Axis(column.group, width)], place
-    parts = [cells(grid.columns[i], grid.place(grid.header.names[i])) for i, _ in found]
+    parts = [
+        replace(cells(grid.columns[i], grid.place(grid.header.names[i])), member=f"[{label}]")
+        for i, label in found
+    ]
     heads = Place((f"{grid.source}, column ", names))
     labels = Cells(
         pl.Series([label for _, label in found]), column.name, column.span, heads.at_flat

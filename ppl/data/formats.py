@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import io
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from ppl.data.delimited import DelimitedText
-from ppl.data.frames import from_parquet, from_records, is_records
+from ppl.data.frames import from_records, is_records
 from ppl.data.grid import TableSource
+from ppl.data.parquet import Parquet
 from ppl.data.problems import MOST_BYTES, Code, quoted, refusal, too_large
+from ppl.data.text import BLOCK_BYTES, File, unreadable, utf8_blocks
 from ppl.diagnostics import did_you_mean
 
 STANDARD_INPUT = Path("-")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 _SUFFIXES = (*_TEXT_SUFFIXES, ".json", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_GLANCE_BYTES = 1 << 16
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -40,87 +43,77 @@ def _suffix(path: Path) -> str:
     return _unzipped(path).suffix.lower()
 
 
+def is_parquet(path: Path) -> bool:
+    return _suffix(path) in (".parquet", ".pq")
+
+
+def is_empty_text(path: Path) -> bool:
+    return not is_parquet(path) and path.is_file() and not path.stat().st_size
+
+
 def open_file(path: Path) -> list[TableSource] | dict[str, Any]:
     """The tables that a file holds (a workbook may have several), or a JSON file's object."""
-    name, content = file_name(path), _read_bytes(path)
-    if _suffix(path) in (".parquet", ".pq") or (content[:4] == content[-4:] == b"PAR1"):
-        source = from_parquet(name, content)
-    elif content.startswith(_WORKBOOK_MARKS):
+    file, title = _found(path), file_title(path)
+    with file.open() as stream:
+        start = stream.read(_GLANCE_BYTES)
+    if is_parquet(path) or (
+        start.startswith(b"PAR1") and (b"\0" in start or start.endswith(b"PAR1"))
+    ):
+        return [Parquet(file.name, title, _whole(file) if file.zipped else file.content)]
+    if start.startswith(_WORKBOOK_MARKS):
         from ppl.data.sheets import open_workbook
 
-        return list(open_workbook(name, content))
-    else:
-        content = _to_utf8(name, content)
-        if _suffix(path) != ".json" and (
-            _suffix(path) in _TEXT_SUFFIXES or content[:256].lstrip()[:1] not in (b"{", b"[")
-        ):
-            return [DelimitedText(name, file_title(path), content)]
-        document = _parse_json(name, content)
-        if isinstance(document, dict):
-            return document
-        if not is_records(document):
-            hint = 'name each array, as in {"y": [1, 2, 3]}'
-            raise refusal(Code.MALFORMED, "the JSON is not an object of named values", name, hint)
-        source = from_records(name, document)
-    source.title = file_title(path)
+        return list(open_workbook(file.name, _whole(file)))
+    text = next(utf8_blocks(file, _GLANCE_BYTES), b"")
+    if _suffix(path) != ".json" and (
+        _suffix(path) in _TEXT_SUFFIXES or text[:256].lstrip()[:1] not in (b"{", b"[")
+    ):
+        return [DelimitedText(file, title)]
+    document = _parse_json(file.name, _bounded(file.name, utf8_blocks(file, BLOCK_BYTES)))
+    if isinstance(document, dict):
+        return document
+    if not is_records(document):
+        hint = 'name each array, as in {"y": [1, 2, 3]}'
+        raise refusal(Code.MALFORMED, "the JSON is not an object of named values", file.name, hint)
+    source = from_records(file.name, document)
+    source.title = title
     return [source]
 
 
-def _read_bytes(path: Path) -> bytes:
+def _found(path: Path) -> File:
     name = file_name(path)
     try:
         if path == STANDARD_INPUT:
-            content = _read_bounded(name, sys.stdin.buffer)
-        elif path.stat().st_size > MOST_BYTES:
-            raise too_large(name)
-        else:
-            with path.open("rb") as file:
-                content = file.read() if path.is_file() else _read_bounded(name, file)
+            return File(name, _bounded(name, _blocks(sys.stdin.buffer)))
+        with path.open("rb") as stream:
+            return File(
+                name, path.absolute() if path.is_file() else _bounded(name, _blocks(stream))
+            )
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
         hint = _similar_file(path) if isinstance(error, FileNotFoundError) else None
-        raise refusal(Code.UNREADABLE, f"cannot read the data: {reason}", name, hint) from None
-    return _gunzip(name, content) if content.startswith(b"\x1f\x8b") else content
+        raise unreadable(name, error, hint) from None
 
 
 def _similar_file(path: Path) -> str | None:
     return did_you_mean(path.name, (p.name for p in path.parent.glob("*") if is_data_file(p)))
 
 
-def _gunzip(name: str, content: bytes) -> bytes:
-    import gzip
-    import zlib
-
-    try:
-        return _read_bounded(name, gzip.GzipFile(fileobj=io.BytesIO(content)))
-    except (OSError, EOFError, zlib.error) as error:
-        raise refusal(Code.MALFORMED, f"the gzip file is damaged ({error})", name) from None
+def _whole(file: File) -> bytes:
+    with file.open() as stream:
+        return _bounded(file.name, _blocks(stream))
 
 
-def _read_bounded(name: str, stream: IO[bytes] | io.BufferedIOBase) -> bytes:
+def _blocks(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
+    return iter(lambda: stream.read(BLOCK_BYTES), b"")
+
+
+def _bounded(name: str, blocks: Iterator[bytes]) -> bytes:
     content = io.BytesIO()
-    while block := stream.read(1 << 22):
+    for block in blocks:
         if content.tell() + len(block) > MOST_BYTES:
             raise too_large(name)
         content.write(block)
     return content.getvalue()
-
-
-def _to_utf8(name: str, content: bytes) -> bytes:
-    if not content.isascii():  # ASCII is UTF-8 already, which spares large files two copies
-        from charset_normalizer import from_bytes
-
-        # Tables are not prose, so no reading is dropped for looking messy.
-        readings = from_bytes(
-            content, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
-        )
-        best = min(readings, key=lambda r: _ENCODINGS.index(r.encoding), default=None)
-        content = str(best).encode() if best else b"\0"
-    if b"\0" in content:
-        message = "this is not text in UTF-8, UTF-16 or Windows-1252"
-        hint = "save it as CSV in UTF-8; Parquet, xlsx and JSON can be read too"
-        raise refusal(Code.MALFORMED, message, name, hint)
-    return content
 
 
 def _parse_json(name: str, content: bytes) -> Any:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import io
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from ppl.data.grid import Grid
-from ppl.data.headers import match_header
+from ppl.data.grid import Grid, batch_rows
+from ppl.data.headers import Header, match_header
 from ppl.data.problems import Code, counted, quoted, refusal
 from ppl.ir.schema import Table
 
@@ -35,11 +34,20 @@ class Columns:
     kind: Literal["frame", "arrays"] = "frame"
     title: str | None = None
 
-    def fits(self, table: Table) -> bool:
-        return match_header(table, self.names).complete
+    def header(self, table: Table) -> Header:
+        return match_header(table, self.names)
+
+    def size(self, table: Table) -> int:
+        return 0  # it is in memory already
+
+    def batches(self, table: Table) -> Iterator[Grid]:
+        grid = self.read(table)
+        step = batch_rows(grid.header)
+        for start in range(0, max(len(grid.rows), 1), step):
+            yield grid.take(slice(start, start + step))
 
     def read(self, table: Table) -> Grid:
-        header = match_header(table, self.names)
+        header = self.header(table)
         header.check(self.name)
         columns = {i: to_series(self.fetch(i), self._place(i)) for i in header.positions}
         first = min(columns, default=0)
@@ -100,20 +108,6 @@ def from_arrays(name: str, arrays: Mapping[Any, object]) -> Columns:
 def from_records(name: str, records: Sequence[Mapping[Any, object]]) -> Columns:
     keys = list(dict.fromkeys(key for record in records for key in record))
     return Columns(name, [str(key) for key in keys], lambda i: [r.get(keys[i]) for r in records])
-
-
-def from_parquet(name: str, content: bytes) -> Columns:
-    def attempt(read: Callable[[io.BytesIO], Any]) -> Any:
-        try:
-            return read(io.BytesIO(content))
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            message = f"this is not a Parquet file that can be read ({error})"
-            raise refusal(Code.MALFORMED, message, name) from None
-
-    names = list(attempt(pl.read_parquet_schema))
-    return Columns(
-        name, names, lambda i: attempt(lambda file: pl.read_parquet(file, columns=[i]).to_series())
-    )
 
 
 def to_series(column: Any, place: str) -> pl.Series:

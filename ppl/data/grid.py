@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 import polars as pl
 
 from ppl.data.cells import mask, trimmed
-from ppl.data.dataset import Integers, Mask, Names, Place
+from ppl.data.dataset import Integers, Mask, Names, Place, Stacked
 from ppl.data.headers import Header
 from ppl.data.problems import Code, and_more, counted, problem, refusal
 from ppl.diagnostics import Diagnostic
 from ppl.ir.schema import Table
 
+BATCH_CELLS = 1 << 21
+
 
 @dataclass(frozen=True)
 class Grid:
-    """`columns` is keyed by position in the header. `rows` has the numbers that the user sees."""
+    """`columns` is keyed by position in the header. `rows` has the numbers that the user sees,
+    or else positions in the `stack` of batches that it was made of."""
 
     source: str
     kind: Literal["text", "sheet", "frame", "arrays"]
@@ -27,6 +31,7 @@ class Grid:
     separator: str | None = None
     warnings: tuple[Diagnostic, ...] = ()
     commas_in_cells: bool = True  # false if the file's bytes show that there can be none
+    stack: Stacked | None = None
 
     @property
     def typed(self) -> bool:
@@ -34,15 +39,26 @@ class Grid:
 
     @property
     def row_place(self) -> Place:
+        if self.stack is not None:
+            return Place((replace(self.stack, rows=self.rows),))
         if self.kind == "arrays":
             return Place((f"{self.source}, index ", self.rows))
         return Place((f"{self.source}, row ", self.rows, " (from 0)" if self.typed else ""))
 
     def place(self, column: str | Names, *more: str | Names) -> Place:
         """For one column, or for the columns of a group."""
-        if self.kind == "arrays" and isinstance(column, str):
+        if self.kind == "arrays" and self.stack is None and isinstance(column, str):
             return Place((f"{self.source}, {column}[", self.rows, "]", *more))
         return Place((*self.row_place.parts, ", column ", column, *more))
+
+    def take(self, picked: Integers | slice) -> Grid:
+        rows = self.rows
+        if isinstance(picked, slice):
+            numbers = rows[picked]
+        else:
+            numbers = picked + rows.start if isinstance(rows, range) else rows[picked]
+        columns = {position: column[picked] for position, column in self.columns.items()}
+        return replace(self, columns=columns, rows=numbers, warnings=())
 
 
 class TableSource(Protocol):
@@ -51,9 +67,20 @@ class TableSource(Protocol):
     name: str
     title: str | None
 
-    def fits(self, table: Table) -> bool: ...
+    def header(self, table: Table) -> Header:
+        """The one that comes nearest to naming the table's columns."""
+
+    def size(self, table: Table) -> int:
+        """Roughly how many bytes reading the table goes through."""
 
     def read(self, table: Table) -> Grid: ...
+
+    def batches(self, table: Table) -> Iterator[Grid]:
+        """At least one. Each call starts from the first row again."""
+
+
+def batch_rows(header: Header) -> int:
+    return max(BATCH_CELLS // max(len(header.positions), 4), 1)
 
 
 def columns_to_read(header: Header) -> list[int]:
@@ -71,17 +98,16 @@ def blank_rows(columns: list[pl.Series]) -> Mask:
 
 
 def account_for_blanks(
-    source: str, header: Header, skipped: list[int], last_row: int
+    source: str, header: Header, count: int, first_row: int
 ) -> tuple[Diagnostic, ...]:
     """Empty rows among the data may be decoration, or records with every value missing."""
-    inside = [row for row in skipped if row < last_row]
-    if not inside:
+    if not count:
         return ()
-    place = f"{source}, row {inside[0]}"
+    place = f"{source}, row {first_row}"
     if len(header.names) == 1:
         message = "a blank row in a table of one column could be a missing value, or nothing"
         hint = "write NA there if a value is missing; otherwise delete the row"
-        raise refusal(Code.BLANK_LINE, message + and_more(len(inside), 1, "row"), place, hint)
-    message = f"skipped {counted(len(inside), 'row')} in which every cell is empty"
+        raise refusal(Code.BLANK_LINE, message + and_more(count, 1, "row"), place, hint)
+    message = f"skipped {counted(count, 'row')} in which every cell is empty"
     hint = "to keep such a row as missing values, write NA in one of its cells"
     return (problem(Code.SKIPPED_ROWS, message, place, hint),)

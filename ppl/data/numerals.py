@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -52,20 +52,29 @@ def _floats(values: pl.Series) -> Reals:
 
 @dataclass(frozen=True, eq=False)
 class Notation:
-    """What a text file's separator and number columns say about its decimal mark."""
+    """What a text file's separator and number columns say about its decimal mark.
+
+    `habits` are the marks and forms of date that each column had in the batches before this one.
+    """
 
     separator: str | None = None
     columns: Sequence[pl.Series] = ()
     commas_in_cells: bool = True
+    habits: dict[str, set[str]] = field(default_factory=dict)
+
+    def habits_of(self, cells: Cells) -> set[str]:
+        return self.habits.setdefault(cells.name + cells.member, set())
 
     @cached_property
     def points_may_group(self) -> bool:
         commas = (column.str.contains(",", literal=True).any() for column in self.columns)
-        return self.separator == ";" or (self.commas_in_cells and any(commas))
+        earlier = any("," in marks for marks in self.habits.values())
+        return self.separator == ";" or earlier or (self.commas_in_cells and any(commas))
 
     @cached_property
     def marks(self) -> set[str]:
-        return {mark for c in self.columns for mark in self.marks_in(_Readings(c.unique()))}
+        own = (self.marks_in(_Readings(column.unique())) for column in self.columns)
+        return set().union(*own, *self.habits.values()) & {".", ","}
 
     def marks_in(self, readings: _Readings) -> set[str]:
         # Outside text files `1.5` may be a true number, which says nothing of the text beside it.
@@ -84,9 +93,22 @@ def read_reals(cells: Cells, notation: Notation, whole: bool = False) -> Reals:
     numbers = _floats(values)
     if notation.points_may_group or not _all_empty(values, np.isnan(numbers)):
         numbers = _read_spelled(cells, notation, whole)
+    elif not (habits := notation.habits_of(cells)) and values.str.contains(".", literal=True).any():
+        habits.add(".")
     if (infinite := np.isinf(numbers)).any():
         overflowed = infinite & mask(values.str.contains(r"\d"))
         cells.refuse(Code.NUMBER_RANGE, overflowed, "is too large for a number (about 1.8e308)")
+    return numbers
+
+
+def plain_numbers(text: pl.Series, separator: str | None, *, whole: bool) -> pl.Series | None:
+    """The numbers, if no cell needs another to be understood, and none calls for a message."""
+    numbers = text.cast(pl.Float64, strict=False)
+    sound = numbers.is_finite()
+    if whole:
+        sound &= (numbers.floor() == numbers) & (numbers.abs() <= LARGEST_INTEGER)
+    if separator == ";" or not (sound.all(ignore_nulls=False) or _all_empty(text, ~mask(sound))):
+        return None
     return numbers
 
 
@@ -109,14 +131,18 @@ def _read_spelled(cells: Cells, notation: Notation, whole: bool) -> Reals:
             "write a plain number such as -12.5, with no unit, % or brackets; "
             "if the value is missing, leave the cell empty or write NA",
         )
-    marks = notation.marks_in(readings)
+    habits = notation.habits_of(cells)
+    marks = notation.marks_in(readings) | habits
     if len(marks) == 2:
-        rarer = min(readings.only_comma, readings.only_point, key=np.count_nonzero)
+        odd = {",": readings.only_comma, ".": readings.only_point}
+        rarer = min((odd[mark] for mark in odd if mark not in habits), key=np.count_nonzero)
         complaint = "does not have the decimal mark that the other numbers of its column have"
         cells.refuse(Code.AMBIGUOUS_NUMBER, rarer, complaint, "use one decimal mark throughout")
     if not readings.doubtful.any():
+        habits |= marks
         return numbers
     marks = marks or notation.marks
+    habits |= marks or {"."}
     if marks == {"."}:
         return numbers
     if marks == {","}:
@@ -173,6 +199,13 @@ def read_truths(cells: Cells) -> Reals:
         "write true or false, yes or no, or 1 or 0",
     )
     return numbers
+
+
+def spells_truths(values: pl.Series) -> bool:
+    if values.dtype != pl.String:
+        return False
+    words = values.filter(values.cast(pl.Float64, strict=False).is_null()).unique()
+    return bool(trimmed(words).str.to_lowercase().is_in(list(_TRUTH)).any())
 
 
 def look_numeric(text: pl.Series) -> bool:

@@ -25,7 +25,7 @@ def meaning_of_labels(given: Labelled, notation: Notation) -> Array | None:
         return cells.values.cast(pl.Int64).to_numpy()
     # A few cells that are no dates among many that are will be reported as mistakes.
     if 2 * np.count_nonzero(look_like_dates(given.labels)) > len(given.labels):
-        return read_dates(cells).instants
+        return read_dates(cells, set()).instants
     return read_reals(cells, notation) if look_numeric(given.labels) else None
 
 

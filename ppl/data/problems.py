@@ -28,6 +28,7 @@ class Code(StrEnum):
     NUMBER_RANGE = "E0311"
     TIME_OF_DAY = "E0312"
     TOO_LARGE = "E0313"
+    UNLIKE_PARTS = "E0314"
 
     NOT_GIVEN = "E0421"
     GIVEN_TWICE = "E0422"
@@ -75,8 +76,8 @@ def refusal(
 
 
 def too_large(file: str) -> PplError:
-    message = f"the data is larger than the limit of {MOST_BYTES >> 30} GiB for one file"
-    return refusal(Code.TOO_LARGE, message, file, "keep only the declared columns, in Parquet")
+    message = f"the data is larger than the limit of {MOST_BYTES >> 30} GiB for its kind"
+    return refusal(Code.TOO_LARGE, message, file, "a CSV or Parquet file can be of any size")
 
 
 class Problems:

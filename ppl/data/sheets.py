@@ -7,7 +7,7 @@ import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial, reduce
 from xml.etree import ElementTree
 
@@ -18,6 +18,7 @@ import polars as pl
 from ppl.data.grid import Grid, account_for_blanks, blank_rows, columns_to_read
 from ppl.data.headers import HEADER_SEARCH_ROWS, Header, best_header, match_header
 from ppl.data.problems import MOST_BYTES, Code, and_more, quoted, refusal, too_large
+from ppl.data.strays import refuse_stray_rows
 from ppl.diagnostics import PplError
 from ppl.ir.schema import Table
 
@@ -76,9 +77,15 @@ class Sheet:
         self._workbook, self._markup, self._sheet = workbook, markup, title
         self._first_column = 0
 
-    def fits(self, table: Table) -> bool:
+    def header(self, table: Table) -> Header:
         found = self._find_header(table)
-        return found is not None and found[1].complete
+        return found[1] if found else match_header(table, [])
+
+    def size(self, table: Table) -> int:
+        return 0
+
+    def batches(self, table: Table) -> Iterator[Grid]:
+        yield self.read(table)
 
     def read(self, table: Table) -> Grid:
         if (found := self._find_header(table)) is None:
@@ -89,13 +96,17 @@ class Sheet:
         text, numbers = self._text[above:], self._load("float")[above:]
         blank = blank_rows(text.get_columns())
         rows = np.arange(above + 1, above + 1 + text.height)
-        last = int(rows[~blank].max(initial=0))
-        warnings = account_for_blanks(self.name, header, rows[blank].tolist(), last)
+        inside = rows[blank & (rows < rows[~blank].max(initial=0))]
+        warnings = account_for_blanks(
+            self.name, header, len(inside), rows[blank.argmax()] if len(inside) else 0
+        )
         columns = {
             i: _exact(text.to_series(i), numbers.to_series(i)).filter(~blank)
             for i in columns_to_read(header)
         }
-        return Grid(self.name, "sheet", header, columns, rows[~blank], warnings=warnings)
+        grid = Grid(self.name, "sheet", header, columns, rows[~blank], warnings=warnings)
+        refuse_stray_rows(grid, lambda: [grid])
+        return grid
 
     @cached_property
     def _text(self) -> pl.DataFrame:

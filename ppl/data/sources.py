@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ppl.data import formats, frames
+from ppl.data import formats, frames, parts
+from ppl.data.expanded import Expanded
 from ppl.data.grid import TableSource
 from ppl.data.headers import folded, match_header
 from ppl.data.problems import Code, Problems, listed, quoted, refusal
@@ -41,6 +42,16 @@ def assign(schema: Schema, data: object, settings: Mapping[str, object]) -> Give
     return _Assignment(schema).run(data, settings)
 
 
+def lone_table(data: object, table: Table) -> tuple[TableSource, list[Path]]:
+    """The one table that `data` holds, and its files. Several paths are its parts."""
+    if isinstance(data, list | tuple) and data and all(map(_is_path, data)):
+        found = (parts.matches(p).paths if parts.is_pattern(p) else [p] for p in map(Path, data))
+        data = data[0] if len(data) == 1 else Expanded(tuple(p for own in found for p in own))
+    assignment = _Assignment(Schema(tables={table.name: table}))
+    assignment.add_named(table, Entry(data, "data"))
+    return assignment.given.tables[table.name], assignment.given.paths
+
+
 class _Assignment:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -69,8 +80,13 @@ class _Assignment:
     def _add(self, item: Any) -> None:
         if item is None:
             return
-        if _is_path(item) and Path(item) != formats.STANDARD_INPUT and os.path.isdir(item):
+        if _is_folder(item):
             self._add_folder(Path(item))
+            return
+        item = _expanded(item)
+        if isinstance(item, parts.Matches) and self._are_whole_tables(item.matched):
+            for path in item.matched:
+                self._add_member(path)
             return
         name, content = self._open(item, None)
         if not isinstance(content, Mapping):
@@ -83,6 +99,13 @@ class _Assignment:
     def _open(
         self, item: Any, name: str | None
     ) -> tuple[str, list[TableSource] | Mapping[Any, Any]]:
+        item, title = _expanded(item), None
+        if _is_folder(item):
+            title = formats.file_title(Path(item))
+            item = parts.files_among(str(item), [Path(item)])
+        if isinstance(item, parts.Matches):
+            self.given.paths += item.paths
+            return item.name, [parts.Parts(item.name, title, item.paths)]
         if _is_path(item):
             path = Path(item)
             if path != formats.STANDARD_INPUT:
@@ -98,25 +121,43 @@ class _Assignment:
         hint = "give a path, a Polars or pandas frame, or a dict of arrays"
         raise refusal(Code.UNREADABLE, message, name, hint)
 
+    def _are_whole_tables(self, paths: Sequence[Path]) -> bool:
+        """Whether the files are named as those of a folder with one for each table are."""
+        titles = [formats.file_title(path) for path in paths]
+        named = (
+            p.name == _FOLDER_VALUES or self._table_titled(formats.file_title(p)) for p in paths
+        )
+        return len(set(titles)) == len(titles) and all(named) and not parts.partition(paths[0])
+
     def _add_folder(self, folder: Path) -> None:
-        try:
-            files = sorted(path for path in folder.iterdir() if formats.is_data_file(path))
-        except OSError as error:
-            message = f"cannot read the folder: {error.strerror}"
-            raise refusal(Code.UNREADABLE, message, str(folder)) from None
-        wanted = [path for path in files if self._table_titled(formats.file_title(path))]
-        values = [path for path in files if path.name == _FOLDER_VALUES and path not in wanted]
-        others = [path for path in files if path.suffix != ".json"]
-        if not wanted and len(others) == 1 and self.schema.tables:
-            wanted = others
+        files, tables = parts.files_in(folder), self.schema.tables
+        entries = sorted(p for p in folder.iterdir() if formats.is_data_file(p) or p.is_dir())
+        wanted = [path for path in entries if self._table_titled(formats.file_title(path))]
+        # A folder beside a file of its name is more likely that file's notes than a rival.
+        titles = {formats.file_title(path) for path in wanted if not path.is_dir()}
+        wanted = [p for p in wanted if not p.is_dir() or formats.file_title(p) not in titles]
+        values = [path for path in entries if path.name == _FOLDER_VALUES and path not in wanted]
+        if not wanted and files and tables:
+            if len(files) == 1 and files[0].parent == folder:
+                wanted = [files[0]]
+            elif parts.look_like_parts(folder, files) or self._table_titled(folder.stem):
+                wanted = [folder]
         if not wanted and not values:
-            tables = self.schema.tables
             message = "no file in the folder is named after a table of the model"
             hint = f"the tables are {listed(tables, len(tables))}" if tables else None
+            if hint and len(files) > 1:
+                hint += f"; if the files are parts of one, give `{folder}/*{files[0].suffix}`"
             raise refusal(Code.WHICH_TABLE, message, str(folder), hint)
         for path in wanted + values:
             with self.problems.gathering():
-                self._add(path)
+                self._add_member(path)
+
+    def _add_member(self, path: Path) -> None:
+        """Here a folder holds the parts of one table."""
+        if not path.is_dir():
+            self._add(path)
+        elif isinstance(content := self._open(path, None)[1], list):
+            self.unnamed.append(content)
 
     def _add_entries(
         self, source: str, entries: Mapping[Any, object], in_file: bool, owner: Table | None = None
@@ -130,13 +171,15 @@ class _Assignment:
             is_table = _holds_table(value) or (not in_file and _is_path(value))
             with self.problems.gathering():
                 if name in self.schema.tables and is_table:
-                    self._add_named(self.schema.tables[name], entry)
+                    self.add_named(self.schema.tables[name], entry)
                     owner = None if owner and owner.name == name else owner
                 elif name in self.schema.values:
                     _keep_once(self.given.values, name, entry)
                 elif dimension and not dimension.positional and self._lists_labels(name, value):
                     _keep_once(self.given.axis_labels, name, entry)
-                elif not in_file and (frames.is_frame(value) or _names_file(value)):
+                elif not in_file and (
+                    frames.is_frame(value) or isinstance(value, Expanded) or _names_file(value)
+                ):
                     raise self._undeclared(name, str(value) if _is_path(value) else source)
                 else:
                     loose[name] = value
@@ -149,14 +192,14 @@ class _Assignment:
         is_column = any(match_header(t, [name]).matched for t in self.schema.tables.values())
         return frames.is_sequence(value) and name not in self.schema.tables and not is_column
 
-    def _add_named(self, table: Table, entry: Entry) -> None:
+    def add_named(self, table: Table, entry: Entry) -> None:
         name, content = self._open(entry.value, entry.place)
         if not isinstance(content, Mapping):
             chosen = [s for s in content if self._table_titled(s.title) is table]
-            for source in chosen or [s for s in content if s.fits(table)] or content[:1]:
+            for source in chosen or [s for s in content if s.header(table).complete] or content[:1]:
                 self._give(table, source)
         elif _is_path(entry.value) and _holds_table(inner := content.get(table.name)):
-            self._add_named(table, Entry(inner, f"{name}, {table.name}"))
+            self.add_named(table, Entry(inner, f"{name}, {table.name}"))
         else:
             self._give(table, frames.from_arrays(name, content))
 
@@ -204,7 +247,7 @@ class _Assignment:
                     self._place_last(sources)
 
     def _match_by_columns(self, waiting: list[TableSource]) -> None:
-        fitting = [(s, [t for t in self._open_tables() if s.fits(t)]) for s in waiting]
+        fitting = [(s, [t for t in self._open_tables() if s.header(t).complete]) for s in waiting]
         while certain := [(s, tables[0]) for s, tables in fitting if len(tables) == 1]:
             for source, table in certain:
                 with self.problems.gathering():
@@ -225,7 +268,9 @@ class _Assignment:
             hint = "declare its columns, as in `data rows { y: real }`"
             raise refusal(Code.NOT_DECLARED, "the model declares no table", first.name, hint)
         if len(tables) > 1:
-            tables = [t for t in tables if any(s.fits(t) for s in sources)] or self._open_tables()
+            tables = [
+                t for t in tables if any(s.header(t).complete for s in sources)
+            ] or self._open_tables()
             if len(tables) != 1:
                 code = Code.WHICH_TABLE if tables else Code.NOT_DECLARED
                 message = "no table that the model still needs has these columns"
@@ -290,6 +335,19 @@ def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
+def _is_folder(value: Any) -> bool:
+    return _is_path(value) and Path(value) != formats.STANDARD_INPUT and os.path.isdir(value)
+
+
+def _expanded(value: Any) -> Any:
+    """A pattern as the files that it matches."""
+    if isinstance(value, Expanded):
+        return parts.files_among(str(value), value.paths)
+    return (
+        parts.matches(Path(value)) if _is_path(value) and parts.is_pattern(Path(value)) else value
+    )
+
+
 def _names_file(value: Any) -> bool:
     return _is_path(value) and (
         value == "-" or os.path.exists(value) or formats.is_data_file(Path(value))
@@ -297,7 +355,9 @@ def _names_file(value: Any) -> bool:
 
 
 def _holds_table(value: object) -> bool:
-    return isinstance(value, Mapping) or frames.is_frame(value) or frames.is_records(value)
+    return (
+        isinstance(value, Mapping | Expanded) or frames.is_frame(value) or frames.is_records(value)
+    )
 
 
 def _misspells(name: str, known: list[str]) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
 
 from ppl.data.cells import mask, trimmed
+from ppl.data.dataset import Mask
 from ppl.data.grid import Grid
 from ppl.data.numerals import rough_numbers
 from ppl.data.problems import Code, and_more, quoted, refusal
@@ -19,35 +20,44 @@ _TOTAL = re.compile(
 )
 _AVERAGE = re.compile(r"(average|avg|mean):?", re.I)
 _LAST_ROWS = 3
+_Whole = Callable[[], Iterable[Grid]]
 
 
-def refuse_stray_rows(grid: Grid) -> None:
-    if grid.typed or len(grid.rows) < 2:
-        return
-    _refuse_repeated_header(grid)
+def refuse_stray_rows(grid: Grid, whole: _Whole, *, first: bool = True, last: bool = True) -> None:
+    """`grid` is a batch of a table. `whole` reads all of it, which only a suspect row calls for."""
     height = len(grid.rows)
-    ends = sorted({0, *range(max(0, height - _LAST_ROWS), height)})
+    if height < 1 + (first and last):
+        return
+    _refuse_repeated_header(grid, whole)
+    ends = sorted({*[0] * first, *range(max(0, height - _LAST_ROWS * last), height)})
     edge = pl.DataFrame(
         {str(i): trimmed(column.gather(ends)).fill_null("") for i, column in grid.columns.items()}
     )
     for row, cells in zip(ends, edge.iter_rows(), strict=True):
         text = dict(zip(grid.columns, cells, strict=True))
-        _refuse_summary(grid, row, text)
+        _refuse_summary(grid, row, text, whole, is_last=last and row == height - 1)
         _refuse_note(grid, row, text)
 
 
-def _refuse_repeated_header(grid: Grid) -> None:
-    same = np.ones(len(grid.rows), dtype=bool)
-    for position, column in reversed(grid.columns.items()):
-        if same.any() and (name := grid.header.names[position]):
-            same &= mask(column == name)
-    if (rows := np.flatnonzero(same)).size:
-        message = "this row repeats the header" + and_more(len(rows), 1, "row")
+def _refuse_repeated_header(grid: Grid, whole: _Whole) -> None:
+    if (rows := np.flatnonzero(_are_headers(grid))).size:
+        count = sum(int(_are_headers(batch).sum()) for batch in whole())
+        message = "this row repeats the header" + and_more(count, 1, "row")
         hint = "delete the row; if it is data, give the column another name in the header"
         raise refusal(Code.REPEATED_HEADER, message, grid.row_place.at(rows[:1].tolist()), hint)
 
 
-def _refuse_summary(grid: Grid, row: int, text: dict[int, str]) -> None:
+def _are_headers(grid: Grid) -> Mask:
+    same = np.ones(len(grid.rows), dtype=bool)
+    for position, column in reversed(grid.columns.items()):
+        if same.any() and (name := grid.header.names[position]):
+            same &= mask(column == name)
+    return same
+
+
+def _refuse_summary(
+    grid: Grid, row: int, text: dict[int, str], whole: _Whole, *, is_last: bool
+) -> None:
     numeric = [
         position
         for column in grid.header.table.columns
@@ -57,21 +67,19 @@ def _refuse_summary(grid: Grid, row: int, text: dict[int, str]) -> None:
     ]
     if not numeric:
         return
-    last = row == len(grid.rows) - 1
 
-    def agreeing(statistic: Callable[..., Any]) -> list[bool]:
-        return [_summarises(grid.columns[i], row, statistic) for i in numeric]
+    def agreeing(*, mean: bool = False) -> list[bool]:
+        return _summarises(whole, int(grid.rows[row]), {i: text[i] for i in numeric}, mean)
 
     for position, cell in text.items():
-        column = grid.columns[position]
         if _TOTAL.fullmatch(cell):
             # A word that other rows have too is a label, unless the numbers say otherwise.
-            found = (last and _stands_alone(column, cell)) or any(agreeing(np.sum))
+            found = (is_last and _stands_alone(whole, position, cell)) or any(agreeing())
         elif _AVERAGE.fullmatch(cell):
-            found = _stands_alone(column, cell) and all(agreeing(np.mean))
+            found = _stands_alone(whole, position, cell) and all(agreeing(mean=True))
         else:
-            unnamed = last and not cell and position not in numeric
-            found = unnamed and _stands_alone(column, cell) and all(agreeing(np.sum))
+            unnamed = is_last and not cell and position not in numeric
+            found = unnamed and _stands_alone(whole, position, cell) and all(agreeing())
         if found:
             what = f"is called {quoted(cell)}" if cell else "has the sums of the rows above"
             raise refusal(
@@ -82,18 +90,26 @@ def _refuse_summary(grid: Grid, row: int, text: dict[int, str]) -> None:
             )
 
 
-def _stands_alone(column: pl.Series, cell: str) -> bool:
-    return bool((trimmed(column).fill_null("") == cell).sum() == 1)
+def _stands_alone(whole: _Whole, position: int, cell: str) -> bool:
+    counts = ((trimmed(grid.columns[position]).fill_null("") == cell).sum() for grid in whole())
+    return all(count <= 1 for count in accumulate(counts))
 
 
-def _summarises(column: pl.Series, row: int, statistic: Callable[..., Any]) -> bool:
-    """Whether a cell is the statistic of those above it or, in the first row, below it."""
-    for numbers in rough_numbers(column):
-        others = numbers[:row] if row else numbers[1:]
-        others = others[np.isfinite(others)]
-        if np.count_nonzero(others) > 2 and np.isclose(statistic(others), numbers[row], 2e-3, 0):
-            return True
-    return False
+def _summarises(whole: _Whole, line: int, cells: dict[int, str], mean: bool) -> list[bool]:
+    """Whether each cell is the sum or mean of those above it or, in the first row, below it."""
+    # For each column and decimal mark: the sum, how many numbers, and how many that are not 0.
+    totals, is_first = np.zeros((len(cells), 2, 3)), None
+    for grid in whole():
+        rows = np.asarray(grid.rows)
+        is_first = rows[0] == line if is_first is None else is_first
+        for own, position in zip(totals, cells, strict=True):
+            for total, numbers in zip(own, rough_numbers(grid.columns[position]), strict=True):
+                others = numbers[(rows > line if is_first else rows < line) & np.isfinite(numbers)]
+                total += others.sum(), len(others), np.count_nonzero(others)
+    sums, counts, nonzero = totals.T
+    given = np.array(rough_numbers(pl.Series(list(cells.values()))))
+    close = np.isclose(sums / np.maximum(counts, 1) if mean else sums, given, 2e-3, 0)
+    return [bool(own.any()) for own in (close & (nonzero > 2)).T]
 
 
 def _refuse_note(grid: Grid, row: int, text: dict[int, str]) -> None:

@@ -176,7 +176,7 @@ def test_refused_json(save, text, code):
 
 def test_size_limit_applies_after_decompression(save, monkeypatch):
     monkeypatch.setattr(formats, "MOST_BYTES", 1000)
-    name = save(gzip.compress(b"y\n" + b"1\n" * 1000), "d.csv.gz")
+    name = save(gzip.compress(b'{"y": [1' + b",1" * 1000 + b"]}"), "d.json.gz")
     assert error_of("data t { y: real }", name).code == "E0313"
 
 
