@@ -1,0 +1,78 @@
+"""Mapping a function over items, on threads of this process or on a cluster."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib.util import find_spec
+from itertools import islice
+from typing import Any, Protocol, TypeVar
+
+from ppl.diagnostics import Diagnostic, PplError
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+_QUEUED_A_WORKER = 3
+
+
+class Executor(Protocol):
+    @property
+    def workers(self) -> int:
+        """How many items can be under way at once."""
+
+    def map(
+        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
+    ) -> Iterator[_Result]:
+        """The results in the items' order. Only a few items are taken ahead of them.
+
+        For a cluster, all three must be picklable, and an item may be run again if its worker dies.
+        """
+
+
+@contextmanager
+def executor(cluster: str | None = None, threads: int | None = None) -> Iterator[Executor]:
+    """`cluster` is a Dask scheduler's address, or `local` for `threads` processes on loopback."""
+    if threads is not None and threads < 1:
+        raise PplError(Diagnostic("E0701", f"`threads` must be at least 1, but it is {threads}"))
+    if cluster is None:
+        pool = ThreadPoolExecutor(threads or cores())
+        try:
+            yield _Threads(pool, threads or cores())
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return
+    if find_spec("distributed") is None:
+        hint = "install it with `pip install 'pplc[cluster]'`"
+        raise PplError(Diagnostic("E0706", "this needs Dask, which is not installed", hint=hint))
+    from ppl.groups.cluster import connected
+
+    with connected(cluster, threads or cores()) as found:
+        yield found
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def ahead(futures: Iterator[Any], workers: Callable[[], int]) -> Iterator[Any]:
+    """Each future, once enough later ones are made to keep the workers busy."""
+    queued: deque[Any] = deque()
+    while True:
+        queued += islice(futures, max(_QUEUED_A_WORKER * workers() - len(queued), 0))
+        if not queued:
+            return
+        yield queued.popleft()
+
+
+class _Threads:
+    def __init__(self, pool: ThreadPoolExecutor, workers: int) -> None:
+        self._pool, self.workers = pool, workers
+
+    def map(
+        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
+    ) -> Iterator[_Result]:
+        futures = (self._pool.submit(function, item) for item in items)
+        return (future.result() for future in ahead(futures, lambda: self.workers))
