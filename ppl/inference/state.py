@@ -50,7 +50,7 @@ class State:
         return _replacing(self._readers(vector))
 
     def _whole(self, variable: Variable, reader: Reader) -> Node:
-        at = [ir.fresh_index(size) for size in self._shapes[variable]]
+        at = [ir.fresh_index(size) for size in self._plan.joint.shape(variable)]
         return ir.tabulate(at, reader(at))
 
     def _program(self, outputs: list[Node]) -> ir.Program:
@@ -61,6 +61,7 @@ class State:
     def sweep(self) -> ir.Program:
         """Each update sees the new values of those before it."""
         current, values, widths = self._readers(self.live), [], []
+        redrawn = _replacing({variable: self._redrawn(variable) for variable in self._plan.redrawn})
         for number, (variable, step, terms) in enumerate(self._plan.updates):
             site = Site(variable, self._shapes[variable], variable.read)
             if step:
@@ -71,12 +72,18 @@ class State:
                 readers = list(slice_step(site, terms, old_width, ir.ne(_ADAPTING, 0), key))
             now = _replacing(dict(current))
             new, *width = (
-                now(self._space.resolve(self._whole(variable, reader))) for reader in readers
+                now(self._space.resolve(redrawn(self._whole(variable, reader))))
+                for reader in readers
             )
             current[variable] = partial(_element, new)
             values.append(new)
             widths += width
         return self._program([*values, *widths])
+
+    def _redrawn(self, variable: Variable) -> Reader:
+        """Given the state as the sweep finds it."""
+        drawn = self._space.resolve(self._whole(variable, variable.read))
+        return partial(_element, self.reading(self.live)(drawn))
 
     def start(self) -> ir.Program:
         """Finite variables start anywhere, and the others at a draw from their prior."""

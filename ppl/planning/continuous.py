@@ -1,7 +1,6 @@
 """Planning for continuous unknowns that have a closed form, given the rest."""
 
 from contextlib import suppress
-from functools import partial
 
 from ppl.analysis.conjugacy import conjugacy, family_of
 from ppl.analysis.kinds import has_structure, is_chain
@@ -12,8 +11,6 @@ from ppl.planning.agenda import ASKED, Agenda
 from ppl.planning.plan import Update
 from ppl.transform.closed_forms import ClosedForm, closed_form, integrate_out
 from ppl.transform.dense_normals import integrate_vector
-from ppl.transform.resolve import Reader
-from ppl.transform.sweeps import Site
 
 _CHAIN = "a linear-Gaussian chain, filtered and then drawn back exactly"
 _BLOCK = "jointly normal given the rest, so integrated out and drawn back exactly"
@@ -81,7 +78,7 @@ def update_conjugates(agenda: Agenda) -> None:
                 agenda.sliced[variable] = "gibbs was asked for, but they have no closed form"
                 agenda.plan.joint.confine(variable)
             continue
-        agenda.plan.updates.append(Update(variable, partial(_all_at_once, form.draw), []))
+        agenda.plan.updates.append(Update.at_once(variable, form.draw))
         agenda.choose([variable], "gibbs", ASKED)
 
 
@@ -95,12 +92,8 @@ def _update_normals(agenda: Agenda) -> None:
             normals.integrate(agenda.problem, without, group, agenda.keys.stream(), asked=True)
         except Obstacle:
             continue
-        plan.updates += [Update(v, partial(_all_at_once, without.recoveries[v]), []) for v in group]
+        plan.updates += [Update.at_once(v, without.recoveries[v]) for v in group]
         agenda.choose(group, "gibbs", ASKED)
-
-
-def _all_at_once(draw: Reader, site: Site) -> Reader:
-    return draw
 
 
 def _conditional(agenda: Agenda, variable: Variable) -> ClosedForm:

@@ -28,12 +28,17 @@ class Update(NamedTuple):
     step: Callable[[Site], Reader] | None
     terms: list[Term]
 
+    @classmethod
+    def at_once(cls, variable: Variable, draw: Reader) -> "Update":
+        return cls(variable, lambda site: draw, [])
+
 
 @dataclass
 class Plan:
     """`sampled` variables get coordinates and the Markov chain `kernel`; `updates` run beside it.
 
     `passed_over` holds, for each variable, the better methods that did not apply, with the reason.
+    The `redrawn` variables are out of the `joint`, but each sweep draws them for its updates.
     """
 
     joint: Joint
@@ -46,6 +51,7 @@ class Plan:
     closed_forms: dict[Variable, ClosedForm] = field(default_factory=dict)
     moments: dict[Variable, Moments] = field(default_factory=dict)
     exact_reports: dict[str, Cases] = field(default_factory=dict)
+    redrawn: list[Variable] = field(default_factory=list)
     weighted: bool = False
 
     @property

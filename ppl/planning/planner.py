@@ -17,6 +17,7 @@ from ppl.diagnostics import Diagnostic, PplError
 from ppl.ir.model import Variable
 from ppl.planning import continuous, discrete, requests
 from ppl.planning.agenda import ASKED, Agenda
+from ppl.planning.augmentation import weigh_gibbs
 from ppl.planning.plan import Choice, Plan, Update
 from ppl.planning.squares import shorten_squares
 from ppl.planning.walls import settle_walls
@@ -101,6 +102,7 @@ def _infer(agenda: Agenda, method: str | None) -> None:
             plan.joint.confine(variable)
     if method in (None, "collapsed-gibbs"):
         discrete.collapse(agenda, asked=method is not None)
+    unsummed = plan.joint.copy()
     if method != "gibbs":
         discrete.solve_networks(agenda)
         discrete.sum_out_the_rest(agenda)
@@ -111,6 +113,8 @@ def _infer(agenda: Agenda, method: str | None) -> None:
     discrete.give_gibbs_steps(agenda, asked=method == "gibbs")
     if method == "gibbs":
         continuous.update_conjugates(agenda)
+    elif method is None:
+        weigh_gibbs(agenda, unsummed)
     _settle_the_rest(agenda, method)
 
 

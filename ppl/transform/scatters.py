@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ppl import ir
 from ppl.analysis.sizes import Sizes
 from ppl.ir import Node
+from ppl.transform.joint import split_guard
 
 _FEWEST_PAIRS = 64
 # The room that runtime/sparse.py needs for its sections and their classes.
@@ -18,7 +19,7 @@ def gather_scatters(program: ir.Program, sizes: Sizes) -> ir.Program:
         kept, sums = [], []
         for part in ir.parts(node.args[0]):
             if _is_scatter(part) and sizes.iterations(part.args[:1]) >= _FEWEST_PAIRS:
-                sums.append(_sum_by_key(part, node.shape))
+                sums.append(_sum_by_key(part, node.shape, sizes))
             else:
                 kept.append(part)
         if not sums:
@@ -45,15 +46,29 @@ def _is_scatter(update: Node) -> bool:
     return value.varies and is_looked_up and not any(position.varies for position in at)
 
 
-def _sum_by_key(update: Node, shape: Sequence[Node]) -> Node:
+def _table(index: Node, value: Node, sizes: Sizes) -> tuple[Node, Node]:
+    """An array that holds each iteration's value, and where."""
+    inner = ir.postorder([value], lambda n: n.args if n.varies and index in n.free else ())
+    reads = [n for n in inner if n.op == "get" and n.varies and index in n.free]
+    if reads and not reads[0].args[0].free and not any(p.varies for p in reads[0].args[1:]):
+        table, *at = reads[0].args
+        cell = [ir.fresh_index(size) for size in table.shape]
+        each = ir.replace(value, {reads[0]: ir.get(table, *cell)})
+        is_shorter = value is reads[0] or sizes.iterations(cell) < sizes.iterations([index])
+        if index not in each.free and is_shorter:
+            return ir.tabulate(cell, each), ir.flat_position(at, table.shape)
+    return ir.tabulate([index], value), index
+
+
+def _sum_by_key(update: Node, shape: Sequence[Node], sizes: Sizes) -> Node:
     index, (value, *at) = update.args[0], update.args[1].args
     target = ir.flat_position(at, shape)
-    while value.op == "select" and ir.is_const(value.args[2], 0) and not value.args[0].varies:
-        target, value = ir.select(value.args[0], target, -1), value.args[1]
-    if value.op == "get" and not value.args[0].free and not any(p.varies for p in value.args[1:]):
-        values, source = value.args[0], ir.flat_position(value.args[1:], value.args[0].shape)
-    else:
-        values, source = ir.tabulate([index], value), index
+    while value.op == "select" and ir.is_const(value.args[2], 0):
+        fixed, moving = split_guard(value.args[0])
+        if fixed is ir.TRUE:
+            break
+        target, value = ir.select(fixed, target, -1), ir.masked(moving, value.args[1])
+    values, source = _table(index, value, sizes)
     pairs, count = ir.maximum(ir.size_of(index), 0), ir.element_count(shape)
     # Where an array is empty its positions are stand-ins, which must not be written.
     target = ir.select(ir.lt(target, count), target, -1)
