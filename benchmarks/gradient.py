@@ -59,10 +59,10 @@ def main() -> None:
     homes = pl.read_csv(folder / "data.csv", infer_schema_length=None).cast(pl.Float64)
     scaled = homes["switched"], homes["distance"] / 100, homes["arsenic"], homes["education"] / 4
     columns = tuple(column.to_numpy() for column in scaled)
-    kernel = ppl.load(folder / "model.ppl").bind(folder / "data.csv")._plain_density.kernel
-    workspace, ours, theirs = kernel.new_workspace(), np.empty(5), np.empty(5)
+    density = ppl.load(folder / "model.ppl").bind(folder / "data.csv").density
+    workspace, ours, theirs = density.new_workspace(), np.empty(5), np.empty(5)
     entrants = {
-        "pplc": (NATIVE(kernel.address), [a.ctypes.data for a in (workspace, POINT, ours)]),
+        "pplc": (NATIVE(density.address), [a.ctypes.data for a in (workspace, POINT, ours)]),
         "Numba": (plain, [columns, POINT, theirs]),
     }
 

@@ -13,14 +13,21 @@ if TYPE_CHECKING:
     from ppl.diagnostics import Diagnostic, PplError
     from ppl.explain.explanation import Explanation
     from ppl.fit import Fit
+    from ppl.inference.protocol import Draws, Engine, LogDensity, Request
+    from ppl.results.posterior import Finding
 
 __all__ = [
     "BoundModel",
     "Diagnostic",
+    "Draws",
+    "Engine",
     "Explanation",
+    "Finding",
     "Fit",
+    "LogDensity",
     "Model",
     "PplError",
+    "Request",
     "__version__",
     "compile",
     "load",
@@ -35,6 +42,11 @@ _HOMES = {
     "PplError": "ppl.diagnostics",
     "Explanation": "ppl.explain.explanation",
     "Fit": "ppl.fit",
+    "Draws": "ppl.inference.protocol",
+    "Engine": "ppl.inference.protocol",
+    "LogDensity": "ppl.inference.protocol",
+    "Request": "ppl.inference.protocol",
+    "Finding": "ppl.results.posterior",
 }
 
 

@@ -8,11 +8,12 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ppl.approximate.engines import find_engine, plan_for
 from ppl.binding.problem import Problem
 from ppl.binding.validation import validate
 from ppl.data import binding
@@ -21,6 +22,7 @@ from ppl.diagnostics import Diagnostic, PplError
 from ppl.fit import Fit
 from ppl.inference.density import Density
 from ppl.inference.engine import infer
+from ppl.inference.protocol import Engine, LogDensity
 from ppl.ir.model import Model
 from ppl.ir.printer import show
 from ppl.options import check_options
@@ -70,23 +72,25 @@ class BoundModel:
         return () if unfit else scale_warnings(self._problem.for_one_run())
 
     @deep_recursion()
-    def plan(self, method: str | None = None) -> tuple[PlanStep, ...]:
+    def plan(self, method: str | Engine | None = None) -> tuple[PlanStep, ...]:
         """Which method each unknown would get, and why."""
         return self._planned(method)[1].steps
 
     @deep_recursion()
-    def explain(self, method: str | None = None) -> Explanation:
+    def explain(self, method: str | Engine | None = None) -> Explanation:
         """Each unknown's kind and method, the rewrites, and the model's graph."""
         from ppl.explain.explanation import explain
 
         notes = [note.message for note in self._notes]
         return explain(*self._planned(method), notes, stand_in=self._is_made_up)
 
-    def _planned(self, method: str | None) -> tuple[Problem, Plan]:
+    def _planned(self, method: str | Engine | None) -> tuple[Problem, Plan]:
         check_options(method=method)
         problem = self._problem.for_one_run()
         try:
-            return problem, planner.plan(problem, method)
+            if engine := find_engine(method):
+                return problem, plan_for(problem, engine)
+            return problem, planner.plan(problem, cast("str | None", method))
         except PplError as error:
             if not self._is_made_up or error.diagnostics[0].code.startswith("E05"):
                 raise
@@ -101,7 +105,7 @@ class BoundModel:
     def fit(
         self,
         *,
-        method: str | None = None,
+        method: str | Engine | None = None,
         chains: int = 4,
         draws: int | None = None,
         warmup: int | None = None,
@@ -141,34 +145,30 @@ class BoundModel:
 
     @functools.cached_property
     @deep_recursion()
-    def _plain_density(self) -> Density:
+    def density(self) -> LogDensity:
+        """The normalised log density, with the transforms' Jacobians, on native code.
+
+        The coordinates follow the model's `~` statements in order, without non-centring.
+        """
         self._require_real_data()
         problem, plan = self._planned("nuts")
-        return Density(problem, plan.sampled, recentring=False, plan=plan)
+        return LogDensity(Density(problem, plan.sampled, recentring=False, plan=plan), _cores())
 
     @property
     def dimension(self) -> int:
         """How many unconstrained coordinates the continuous unknowns take."""
-        return self._plain_density.dimension
+        return self.density.dimension
 
     def log_density_gradient(self, x: ArrayLike) -> tuple[float, NDArray[np.float64]]:
-        """The normalised log density, with the transforms' Jacobians, and its gradient.
+        """The value of `density`, and its gradient."""
+        return self.density(x)
 
-        The coordinates follow the model's `~` statements in order, without non-centring.
-        """
-        return self._plain_density.kernel.run(np.asarray(x, np.float64))
-
-    @deep_recursion()
     def constrain(self, x: ArrayLike) -> dict[str, NDArray[np.float64]]:
         """The unknowns at these coordinates, behind any leading axes of `x`."""
-        density = self._plain_density
-        values = density.values(np.asarray(x, np.float64))
-        return {
-            variable.name: value for variable, value in zip(density.sampled, values, strict=True)
-        }
+        return self.density.constrain(x)
 
     @deep_recursion()
-    def emit(self, form: Literal["ir", "llvm"], method: str | None = None) -> str:
+    def emit(self, form: Literal["ir", "llvm"], method: str | Engine | None = None) -> str:
         """The log density and its gradient, as the sampler would run them."""
         check_options(form=form)
         problem, plan = self._planned(method)

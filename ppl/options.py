@@ -30,7 +30,7 @@ _RULES: dict[str, _Rule] = {
     "set": _optional(("a dict of names and values", lambda value: isinstance(value, Mapping))),
     "given": _TEXTS,
     "query": _TEXTS,
-    "method": _optional(_TEXT),
+    "method": _optional(("a name or an engine", lambda v: isinstance(v, str) or hasattr(v, "run"))),
     "metric": _TEXT,
     "chains": _WHOLE,
     "draws": _optional(_WHOLE),

@@ -51,7 +51,14 @@ class Density(Target):
         self.problem, self.plan, self.sampled = problem, plan, sampled
         swept = [update.variable for update in plan.updates]
         self.variables = [*sampled, *swept]
-        self.space = Unconstrained(plan.joint, sampled, swept, recentring=recentring)
+        self.space = Unconstrained(
+            plan.joint,
+            sampled,
+            swept,
+            recentring=recentring and plan.jacobians,
+            jacobians=plan.jacobians,
+            folding=plan.folding,
+        )
         self._state = State(plan, self.space)
         self._stored = self._state.reading(self._state.stored)
         # What a row of draws holds.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ppl.analysis.terms import Term
 from ppl.ir.model import Variable
@@ -14,6 +14,9 @@ from ppl.transform.joint import Joint
 from ppl.transform.resolve import Reader
 from ppl.transform.sum_out import Values
 from ppl.transform.sweeps import Site
+
+if TYPE_CHECKING:
+    from ppl.inference.protocol import Engine
 
 
 class Choice(NamedTuple):
@@ -53,6 +56,11 @@ class Plan:
     exact_reports: dict[str, Cases] = field(default_factory=dict)
     redrawn: list[Variable] = field(default_factory=list)
     weighted: bool = False
+    # It takes the `sampled` variables in place of the kernel.
+    engine: "Engine | None" = None
+    # Whether the density has the transforms' Jacobians, and may fold a spike at 0 into two modes.
+    jacobians: bool = True
+    folding: bool = True
 
     @property
     def steps(self) -> tuple[PlanStep, ...]:

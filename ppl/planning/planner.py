@@ -28,12 +28,23 @@ from ppl.transform.joint import Joint
 # An array that only meets a wall is still better off with NUTS if it is longer than this.
 _LONGEST_SLICED_AT_WALLS = 50
 _FROM_THE_PRIOR = ("importance", "forward")
+_AFTER_INTEGRALS, _AS_WRITTEN = "an engine, after integrals", "an engine"
 _FORWARD = Choice("forward", "nothing observed depends on them, so they are drawn exactly")
 _TOO_MANY = "whole numbers with too many values to sum over"
 
 
 def plan(problem: Problem, method: str | None) -> Plan:
     requests.check_name(method)
+    return _checked_plan(problem, method)
+
+
+def plan_by_gradient(problem: Problem, *, integrating: bool) -> Plan:
+    """For an engine, which takes the `sampled` unknowns in place of NUTS. Without `integrating`,
+    those are all the continuous ones."""
+    return _checked_plan(problem, _AFTER_INTEGRALS if integrating else _AS_WRITTEN)
+
+
+def _checked_plan(problem: Problem, method: str | None) -> Plan:
     if problem.model.unsupported:
         raise PplError(*problem.model.unsupported)
     if method not in _FROM_THE_PRIOR:
@@ -68,7 +79,7 @@ def _needed(agenda: Agenda, method: str | None, drawable: Collection[Variable]) 
     """All but the proper, drawable variables on which no evidence depends."""
     parents, unknowns = agenda.problem.parents, agenda.problem.model.unknowns
     roots = [variable for term in agenda.plan.joint.terms for variable in term.variables]
-    if method in KERNELS:
+    if method in (*KERNELS, _AS_WRITTEN):
         roots += [v for v in unknowns if all(map(is_continuous, reachable([v], parents)))]
     elif method in ("gibbs", "slice"):
         roots += unknowns
@@ -106,8 +117,10 @@ def _infer(agenda: Agenda, method: str | None) -> None:
     if method != "gibbs":
         discrete.solve_networks(agenda)
         discrete.sum_out_the_rest(agenda)
-    if method is None or method in requests.STRUCTURAL:
+    integrating = method in (None, _AFTER_INTEGRALS, *requests.STRUCTURAL)
+    if integrating or method == _AS_WRITTEN:
         shorten_squares(agenda.problem, plan.joint, [*agenda.pool])
+    if integrating:
         continuous.integrate_normals(agenda, asked=method is not None)
         continuous.integrate_conjugates(agenda)
     discrete.give_gibbs_steps(agenda, asked=method == "gibbs")

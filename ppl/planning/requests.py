@@ -1,5 +1,7 @@
 """The methods that can be asked for by name, and why one cannot be had."""
 
+from collections.abc import Sequence
+
 from ppl import ir
 from ppl.diagnostics import Diagnostic, PplError, did_you_mean
 from ppl.ir.model import Variable
@@ -17,16 +19,18 @@ _NEEDS = {
 }
 STRUCTURAL = ("conjugate", "enumerate", "kalman", "collapsed-gibbs")
 METHODS = (*KERNELS, *_NEEDS, "importance", "forward")
-_LATER = ("smc", "search", "map", "laplace", "pathfinder")
+APPROXIMATIONS = ("map", "laplace", "pathfinder")
+_LATER = ("smc", "search")
 
 
-def check_name(method: str | None) -> None:
-    listed = f"the methods are {', '.join(METHODS)}"
+def check_name(method: str | None, installed: Sequence[str] = ()) -> None:
+    known = (*METHODS, *APPROXIMATIONS, *installed)
+    listed = f"the methods are {', '.join(known)}"
     if method in _LATER:
         message = f"the method `{method}` is not available yet"
         raise PplError(Diagnostic("E0502", message, hint=listed))
     if method is not None and method not in METHODS:
-        hint = did_you_mean(method, METHODS) or listed
+        hint = did_you_mean(method, known) or listed
         raise PplError(Diagnostic("E0502", f"there is no method `{method}`", hint=hint))
 
 

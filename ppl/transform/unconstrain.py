@@ -51,7 +51,10 @@ class Unconstrained:
         held: Collection[Variable] = (),
         *,
         recentring: bool,
+        jacobians: bool = True,
+        folding: bool = True,
     ) -> None:
+        self._jacobians, self._folding = jacobians, folding
         self._dependence, self._held = joint.dependence, set(held)
         self._assignments: dict[Draw, list[Assignment]] = {}
         self.resolve = Resolver(self.assignments_for, joint.recoveries, self._held.__contains__)
@@ -120,9 +123,8 @@ class Unconstrained:
         u, guess = _reader(coordinates, at), _guess(coordinates, at, "")
         recentred = None
         if prior := self._priors.get(original):
-            recentred = _folded(draw, prior, u) or recentre(
-                draw, u, guess, self._dependence, self._level(draw)
-            )
+            folded = _folded(draw, prior, u) if self._folding else None
+            recentred = folded or recentre(draw, u, guess, self._dependence, self._level(draw))
         constrained, logpdf, centring, mean = recentred or Recentred(
             constrain(draw, u), draw.law.logpdf, None
         )
@@ -134,7 +136,9 @@ class Unconstrained:
         # Where an unknown rules the statement out, its coordinates get a harmless prior.
         own = [ir.fresh_index(size) for size in own_shape]
         idle = ir.mul(-0.5, ir.sum_over(own, ir.add(ir.square(u(*own)), math.log(2 * math.pi))))
-        value = ir.masked(exists, ir.select(taken, ir.add(logpdf, constrained.log_jacobian), idle))
+        if self._jacobians:
+            logpdf = ir.add(logpdf, constrained.log_jacobian)
+        value = ir.masked(exists, ir.select(taken, logpdf, idle))
         self._assignments[original] = constrained.assignments
         self.blocks.append(Block(draw, coordinates, at, centring))
         self.terms.append(Term(draw.span, tuple(draw.indices), value, original, intact=True))
