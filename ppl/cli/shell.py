@@ -6,6 +6,7 @@ import sys
 import click
 
 from ppl.cli.commands import NAMES, pplc
+from ppl.cli.inputs import with_globs_gathered
 from ppl.cli.process import Process, Status, silence, tell
 from ppl.diagnostics import Diagnostic, PplError, did_you_mean, printable
 from ppl.version import VERSION
@@ -35,7 +36,9 @@ def execute(arguments: list[str]) -> int:
 
 def _dispatch(arguments: list[str], process: Process) -> int:
     try:
-        with pplc.make_context("pplc", _with_command(arguments), obj=process) as context:
+        with pplc.make_context(
+            "pplc", _with_command(with_globs_gathered(arguments)), obj=process
+        ) as context:
             return int(pplc.invoke(context))
     except click.exceptions.Exit as done:
         return done.exit_code
