@@ -5,7 +5,19 @@ from typing import Protocol
 
 from ppl.backend.kernel import Floats
 from ppl.binding.problem import Problem
-from ppl.ir.model import Variable
+from ppl.ir.model import Model, Variable
+
+# An unknown's name, and how many earlier ones have it. Rewriting a model keeps both.
+Identity = tuple[str, int]
+
+
+def identities(model: Model) -> dict[Variable, Identity]:
+    counts: dict[str, int] = {}
+    found = {}
+    for variable in model.unknowns:
+        found[variable] = variable.name, counts.get(variable.name, 0)
+        counts[variable.name] = found[variable][1] + 1
+    return found
 
 
 class Sample(Protocol):

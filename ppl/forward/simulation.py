@@ -1,0 +1,173 @@
+"""Datasets that the model itself has made, each with the true values behind it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ppl import ir
+from ppl.backend.kernel import Floats
+from ppl.binding.failures import Test
+from ppl.binding.problem import Problem
+from ppl.binding.validation import validate
+from ppl.data.dataset import Array, Dataset
+from ppl.data.numerals import LARGEST_INTEGER
+from ppl.diagnostics import Diagnostic, PplError
+from ppl.forward.prior import NO_RUN, NoRun, Prior
+from ppl.forward.redrawing import Cells, empty_cells, with_cells
+from ppl.inference.reporting import _variable as described
+from ppl.ir import Node
+from ppl.ir.model import Draw
+from ppl.ir.schema import Schema
+from ppl.recursion import deep_recursion
+from ppl.results import posterior
+from ppl.results.elements import Elements
+
+_OF_VALUES = ("E0401", "E0402", "E0409")
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """One made-up `dataset`. `variables` are the reported values behind it, as one draw each."""
+
+    schema: Schema
+    dataset: Dataset
+    variables: tuple[posterior.Variable, ...]
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """A Polars frame for each table, and each scalar and array: what `Model.fit` takes."""
+        from ppl.forward.tables import as_data
+
+        return as_data(self.schema, self.dataset)
+
+    @property
+    def truth(self) -> dict[str, Any]:
+        """Each true value under the name that a summary gives it, such as `theta[A]`."""
+        found: dict[str, Any] = {}
+        for elements in (Elements(variable, 1) for variable in self.variables):
+            found |= zip(elements.names, elements.typed(elements.draws[0, 0]).tolist(), strict=True)
+        return found
+
+    def __getitem__(self, name: str) -> Array:
+        """The true value of a variable, shaped like its axes."""
+        variable = {variable.name: variable for variable in self.variables}[name]
+        return Elements(variable, 1).typed(variable.draws[0, 0, ...])
+
+    def __repr__(self) -> str:
+        tables = (f"{name}: {len(self.dataset.labels[name]):,} rows" for name in self.schema.tables)
+        return f"<ppl.Simulated {', '.join(tables)}>"
+
+
+class Simulator:
+    """`count` datasets like that of the problem, from one compile. They come in the same order
+    whatever the count, unless the prior needs inference. `truth` fixes some of the unknowns."""
+
+    @deep_recursion()
+    def __init__(
+        self,
+        problem: Problem,
+        count: int,
+        truth: Mapping[str, object] | None = None,
+        *,
+        seed: int,
+        threads: int = 1,
+    ) -> None:
+        self.count, self.seed, self._given = count, seed, problem
+        self._prior = prior = Prior(problem, count, truth, seed=seed, threads=threads)
+        self._redrawing = redrawing = prior.redrawing
+        if prior.refusals:
+            raise PplError(*prior.refusals)
+        self._nodes: list[Node] = []
+        self._tests = redrawing.conditions(of_values=True)
+        for key, cells in redrawing.cells.items():
+            at = [ir.fresh_index(size) for size in cells.source.shape]
+            stored = ir.real(cells.stored(at))
+            if not redrawing.is_read_undrawn(key):
+                stored = ir.select(redrawing.is_drawn(key, at), stored, ir.NAN)
+            self._nodes.append(ir.tabulate(at, stored))
+            self._tests += _range_tests(cells)
+        self._nodes += [ir.tabulate(report.indices, report.element) for report in prior.reports]
+        if obstacles := prior.obstacles([*self._nodes, *(test.failing for test in self._tests)]):
+            hint = "choose its true value, as in `--true NAME=1`, or give it a proper prior"
+            raise PplError(*(replace(o, hint=hint) if o.code == "E0502" else o for o in obstacles))
+        masks = [ir.tabulate(r.indices, r.present or ir.TRUE) for r in prior.reports if r.present]
+        found = iter(prior.problem.evaluate(masks))
+        self._present = [next(found) if report.present else None for report in prior.reports]
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about the datasets so far."""
+        notes = list(self._prior.notes)
+        for key, cells in self._redrawing.cells.items():
+            if cells.variable.type is ir.REAL and cells.source.type is not ir.REAL:
+                notes.append(f"The draws of `{key}` are rounded, since it holds whole numbers.")
+        if dropped := self._prior.dropped:
+            notes.append(
+                f"{dropped:,} of the runs broke a condition of the model or overflowed, "
+                "and others took their place."
+            )
+        return notes
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Simulated]:
+        problem, columns = self._prior.problem, len(self._redrawing.cells)
+        for number, values in enumerate(self._runs()):
+            dataset = self._dataset(values[:columns])
+            if number == 0:
+                self._check(dataset)
+            parts = zip(self._prior.reports, values[columns:], self._present, strict=True)
+            variables = (described(problem, r, x[None, None], has) for r, x, has in parts)
+            yield Simulated(problem.model.schema, dataset, tuple(variables))
+
+    def _runs(self) -> Iterator[list[Floats]]:
+        try:
+            for block in self._prior.runs([*self._nodes, ir.ZERO], self._tests, self.count):
+                for run in range(len(block[-1])):
+                    yield [part[run, ...] for part in block[:-1]]
+        except NoRun as failure:
+            # A mistake in the data, such as an empty predictor, makes every run fail.
+            values = self._prior.evaluator.values(self._nodes, np.array([failure.number]))
+            columns = [np.nan_to_num(x[0], posinf=0, neginf=0) for x in values]
+            try:
+                self._check(self._dataset(columns[: len(self._redrawing.cells)]))
+            except PplError as error:
+                if causes := [d for d in error.diagnostics if d.code not in _OF_VALUES]:
+                    raise PplError(*causes) from None
+            raise
+
+    @deep_recursion()
+    def _check(self, dataset: Dataset) -> None:
+        """Refuses what a fit would."""
+        validate(Problem(self._given.checked, dataset, cache=True))
+
+    def _dataset(self, columns: Sequence[Floats]) -> Dataset:
+        """Empty cells stay empty, unless the whole column was."""
+        dataset = self._given.dataset
+        for key, drawn in zip(self._redrawing.cells, columns, strict=True):
+            reached, was_empty = self._redrawing.reachable[key], empty_cells(dataset, key)
+            gaps = was_empty & (~reached | (not was_empty[reached].all()))
+            values = np.where(reached, drawn, dataset.arrays[key])
+            dataset = with_cells(dataset, key, np.where(gaps, np.nan, values))
+        return replace(dataset, warnings=())
+
+
+def _range_tests(cells: Cells) -> list[Test]:
+    """A vague prior can give numbers that no table holds."""
+    largest = np.finfo(float).max if cells.source.type is ir.REAL else LARGEST_INTEGER
+    tests = []
+    for draw in cells.variable.draws:
+
+        def explain(draw: Draw = draw) -> Diagnostic:
+            message = f"this gives `{draw.variable.name}` a value that is too large, or no number"
+            return Diagnostic(NO_RUN, message, draw.span, "narrow the priors")
+
+        fits = ir.le(ir.abs_(ir.real(draw.variable.read(draw.at))), float(largest))
+        failing = ir.and_(draw.guard, ir.reduce_over("or", draw.elements, ir.not_(fits)))
+        tests.append(Test(draw.loops, failing, [], explain))
+    return tests
