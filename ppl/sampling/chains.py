@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import numpy as np
 
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.native import crew
 from ppl.native.library import load_library
 from ppl.progress import Progress
 from ppl.runtime.chain import (
@@ -45,13 +46,15 @@ class Chains:
         self.positions = np.empty((settings.chains, 0, len(self.members[0].row)))
         self.reports = np.empty((settings.chains, 0, REPORT_COLUMNS))
         self._threads = min(settings.threads, settings.chains)
+        if target.is_shared:
+            self._threads = settings.threads
         self._pool, self._lock = ThreadPoolExecutor(self._threads), threading.Lock()
-        self._stopped = False
+        self._stopped, self._busy = False, np.zeros(1, np.int64)
 
     def close(self) -> None:
         """Abandons the transitions under way, and waits for the threads."""
         with self._lock:
-            self._stopped = True
+            self._stopped, self._busy[0] = True, 0
             self._signal(STOP)
         self._pool.shutdown(cancel_futures=True)
 
@@ -190,6 +193,7 @@ class Chains:
 
     def _take_turns(self) -> None:
         waiting = deque(self.members)
+        self._busy[0] = self._threads
         workers = [self._pool.submit(self._work, waiting) for _ in range(self._threads)]
         while wait(workers, _POLL_SECONDS).not_done:
             self._report()
@@ -199,14 +203,18 @@ class Chains:
             worker.result()
 
     def _work(self, waiting: deque[ChainMemory]) -> None:
+        """A thread that is left without a chain helps with those of the others."""
         while True:
             with self._lock:
                 if self._stopped or not waiting:
-                    return
+                    self._busy -= 1
+                    break
                 member = waiting.popleft()
                 member.state.signal = RUN
             if self._kernel(member.address):
                 waiting.append(member)
+        if self._target.is_shared:
+            crew.assist(self._busy)
 
     def _signal(self, signal: int) -> None:
         for member in self.members:

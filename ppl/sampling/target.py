@@ -45,6 +45,8 @@ class Target(Protocol):
     sweeps: Sweeps | None = None
     # Rough nanoseconds for one gradient, from sizes and never from the clock. Zero if unknown.
     gradient_cost: float = 0.0
+    # Whether threads without a chain can take parts of its long loops.
+    is_shared: bool = False
 
     def new_workspace(self, state: Floats | None = None) -> Floats:
         """Scratch memory for one thread at a time.
