@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl.binding.problem import Problem
 from ppl.diagnostics import PplError
@@ -25,6 +26,7 @@ def infer(
     """Its `seconds` are those of inference, and of all that was running and not compiling."""
     findings, run, numbers, log_evidence = list(notes), None, None, None
     uncounted = 0.0
+    statistics: dict[str, NDArray[np.generic]] = {}
     rows = np.empty((settings.chains, settings.draws or FIRST_DRAWS, 0))
     density = None if plan.weighted else Density(problem, plan.sampled, recentring=True, plan=plan)
     if density is None:
@@ -34,6 +36,13 @@ def infer(
             problem, plan.joint, rows.shape[:2], seed_key(settings.seed), progress
         )
         findings += found
+    elif plan.engine:
+        from ppl.approximate.running import run_engine
+
+        rows, remarks, statistics, log_evidence = run_engine(
+            plan.engine, density, settings, progress
+        )
+        findings += remarks
     elif density.dimension or (density.sweeps and density.sweeps.size):
         density.prepare()
         earlier = problem.running_seconds
@@ -71,11 +80,12 @@ def infer(
         plan.steps,
         (*findings, *filter(None, map(_undefined, variables))),
         () if interrupted else run_checks(problem, reporter, settings.seed),
-        run.sampler_statistics if run else {},
+        run.sampler_statistics if run else statistics,
         settings.seed,
         {"inference": seconds, "running": problem.running_seconds},
         interrupted,
         log_evidence if is_proper and has_evidence else None,
+        approximate=bool(plan.engine and plan.engine.kind != "chains"),
     )
     return posterior, reporter
 

@@ -59,6 +59,10 @@ class ClosedForms:
     def with_summary(self, report: Report, variable: posterior.Variable) -> posterior.Variable:
         """Adds what is known exactly of a reported value."""
         shape, plan = variable.draws.shape[2:], self._plan
+        if plan.engine and plan.engine.kind == "mode":
+            unknowns = set(self._problem.dependence.unknowns([report.element]))
+            if unknowns and unknowns <= set(plan.sampled):
+                return replace(variable, exact=True, point=True)
         element = report.element.args[0] if report.element.op == "within" else report.element
         unknown = element.attr if element.op == "read" and element.args == report.indices else None
         if unknown in plan.finite and variable.kind == "int" and variable.categories is None:

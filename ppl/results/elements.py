@@ -79,6 +79,8 @@ class Elements:
         undefined = np.full(len(self), np.nan)
         if self.variable.summary is not None:
             found = dict.fromkeys(STATISTICS, undefined) | self._from_summary(self.variable.summary)
+        elif self.variable.point:
+            found = dict.fromkeys(STATISTICS, undefined) | {"mean": self.draws[0, 0]}
         elif self.variable.exact and self.draws.size:
             found = dict.fromkeys(STATISTICS, undefined)
             found |= dict.fromkeys(_LOCATIONS, self.draws[0, 0])

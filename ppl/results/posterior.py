@@ -36,7 +36,8 @@ class Variable:
 
     An integer is its own value, wherever its `categories` start.
     `present` marks the elements that exist, if not all do (the imputed cells of a column).
-    An `exact` variable depends on no unknown, so all its draws are equal.
+    An `exact` variable depends on no unknown, so all its draws are equal. If it is also a
+    `point`, they are equal only because the unknowns were held at their mode.
     A `summary`, shaped like the axes, is reported in place of the draws' own. `probabilities` is
     (*axes, category), with one entry for each of `categories`, or for false and true.
     """
@@ -48,6 +49,7 @@ class Variable:
     categories: Sequence[str] | range | None = None
     present: NDArray[np.bool_] | None = None
     exact: bool = False
+    point: bool = False
     summary: Exact | None = None
     probabilities: NDArray[np.float64] | None = None
 
@@ -91,3 +93,4 @@ class Posterior:
     seconds: dict[str, float]
     interrupted: bool = False
     log_evidence: float | None = None
+    approximate: bool = False

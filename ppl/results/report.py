@@ -78,6 +78,8 @@ def verdict(posterior: Posterior, page: Page) -> str:
     found = findings(posterior)
     if not is_trusted(posterior):
         headline = "do not trust these results."
+    elif posterior.approximate:
+        headline = "these results are approximate."
     elif found:
         headline = "the diagnostics pass, with these notes."
     elif _is_solved(posterior):

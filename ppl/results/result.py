@@ -37,6 +37,11 @@ class Result:
         """Whether the diagnostics trust the draws. `check` statements have no say in it."""
         return report.is_trusted(self.posterior)
 
+    @property
+    def approximate(self) -> bool:
+        """Whether the method was one whose error more draws would not remove."""
+        return self.posterior.approximate
+
     def __iter__(self) -> Iterator[str]:
         """The names of the reported variables."""
         return iter(self._variables)
@@ -106,6 +111,7 @@ class Result:
                 for name, record in zip(elements.names, _records(elements), strict=True)
             },
             "plan": [asdict(step) | {"variables": list(step.variables)} for step in posterior.plan],
+            "approximate": posterior.approximate,
             "diagnostics": {
                 "ok": self.ok,
                 "divergences": int(np.count_nonzero(diverging)),

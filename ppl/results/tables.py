@@ -38,8 +38,9 @@ def tables(variables: Sequence[Elements], page: Page) -> Iterator[str]:
     if finite:
         header = ["", "value", "probability", "ESS", "R-hat"]
         yield align([header, *_rows(finite, _probability_rows, page)], page, ragged=1)
-    if exact:
-        yield align([["", "exact value"], *_rows(exact, _exact_rows, page)], page, ragged=1)
+    for point, title in ((True, "value at the mode"), (False, "exact value")):
+        if fixed := [elements for elements in exact if elements.variable.point == point]:
+            yield align([["", title], *_rows(fixed, _exact_rows, page)], page, ragged=1)
 
 
 def _rows(
@@ -131,6 +132,8 @@ def _exact_rows(elements: Elements, element: int, page: Page) -> list[Row]:
         text = elements.category(value)
     elif elements.variable.kind == "int" and abs(value) < 2**63:
         text = str(int(value))
+    elif elements.variable.point and math.isfinite(value):
+        text = number(value, abs(value) / 1e4)
     else:
         text = "undefined" if math.isnan(value) else number(value, 0)
     return [[elements.name(element), text]]

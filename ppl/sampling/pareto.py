@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl.sampling.target import Floats
 
@@ -55,6 +56,13 @@ def smoothed(log_weights: Floats) -> tuple[Floats, float]:
             quantiles = scale * (np.expm1(k * depths) / k if k else depths)
             result[tail] = top + np.minimum(np.log(floor + quantiles), 0.0)
     return result, k
+
+
+def resample(log_weights: Floats, count: int, random: np.random.Generator) -> NDArray[np.intp]:
+    """Systematic, so repeats stay side by side, where the effective sample size sees them."""
+    totals = np.cumsum(np.exp(log_weights - log_weights.max()))
+    chosen = np.searchsorted(totals, (np.arange(count) + random.random()) * totals[-1] / count)
+    return np.minimum(chosen, len(totals) - 1)
 
 
 def trustworthy(k: float, draws: int) -> bool:
