@@ -1,6 +1,7 @@
 """Summaries and convergence statistics of draws."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -56,15 +57,19 @@ def summarise(draws: Floats, threads: int = 1) -> Statistics:
             orders = np.argsort(rows)
             summarise_rows(rows, orders, count, chains, length, scores, scratch, spare_order, out)
 
-    spans = [range(elements)[i : i + 8 * width] for i in range(0, elements, 8 * width)]
-    if threads > 1 and len(spans) > 1:
+    in_spans(summarise_span, elements, 8 * width, threads)
+    return Statistics(*table.T)
+
+
+def in_spans(work: Callable[[range], None], count: int, length: int, threads: int) -> None:
+    """Shares out `range(count)` among threads, in spans of `length`."""
+    if threads > 1 and count > length:
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(summarise_span, spans))
+            list(pool.map(work, (range(count)[i : i + length] for i in range(0, count, length))))
     else:
-        summarise_span(range(elements))
-    return Statistics(*table.T)
+        work(range(count))
 
 
 def ebfmi(energy: Floats) -> Floats:
