@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ppl.approximate.modes import names
 from ppl.approximate.normal import Normal
+from ppl.approximate.smoothing import recentred
 from ppl.inference.protocol import Draws, LogDensity, Request
 from ppl.results.posterior import Finding
 from ppl.sampling import pareto
@@ -21,10 +23,16 @@ _ROOM, _TIME = 2**25, 4e9
 _SURPLUS = 8
 _BATCH_SIZE = 2**21
 _LEAST_ESS = 400
-# A mean that is off by this many standard deviations is noted, or fails the verdict.
-_NOTABLE_SHIFT, _FATAL_SHIFT = 0.5, 1.0
-_FATAL_SHARE = 0.1
+# Of a variable's coordinates, that may be far off in a verdict that passes.
+_TOLERATED_SHARE = 0.05
 _SAMPLE_INSTEAD = "Leave out `--method` for an answer that needs no approximation."
+
+
+class _Sample(NamedTuple):
+    points: Floats
+    log_weights: Floats
+    is_sound: bool
+    worth: str
 
 
 def _affordable(density: LogDensity) -> int:
@@ -40,24 +48,21 @@ def draw(density: LogDensity, normals: Sequence[Normal], request: Request, what:
     shape = request.chains, draws_per_chain(density, request), density.dimension
     wanted = shape[0] * shape[1]
     if density.dimension > LARGEST_WEIGHED:
-        points = _plain(normals[0], wanted, request)
-        return Draws(points.reshape(shape), [_shifts(density, normals[0], points, request, what)])
+        best = recentred(density, normals[0], request)
+        points = _plain(best, wanted, request)
+        return Draws(points.reshape(shape), [_by_gradients(density, best, points, request, what)])
     count = max(min(_affordable(density), _SURPLUS * max(wanted, _USUAL_DRAWS)), wanted)
-    points, logs = _weighted(density, normals, count, request)
-    smoothed, k = pareto.smoothed(logs)
-    weights = np.exp(smoothed - smoothed.max()) if np.isfinite(logs).any() else np.zeros(count)
-    ess = weights.sum() ** 2 / max(weights @ weights, 1)
-    # The tail of weights that hardly differ has any shape, and is harmless.
-    is_even = weights.max() < 2 * weights.mean()
-    tail = f"Pareto k {k:.2f}" if math.isfinite(k) else "Pareto k undefined"
-    worth = f"{count:,} weighted draws are worth {ess:,.0f}; {tail}"
-    if (is_even or pareto.trustworthy(k, count)) and ess >= min(_LEAST_ESS, count / 4):
-        message = f"Importance weights checked {what}, and corrected its draws ({worth})."
-        chosen = pareto.resample(smoothed, wanted, request.random)
-        log_evidence = float(smoothed.max() + np.log(weights.mean()))
-        return Draws(points[chosen].reshape(shape), [Finding(message)], log_evidence)
+    sample = _weighted(density, normals, count, request)
+    if not sample.is_sound:
+        normals = [recentred(density, normal, request) for normal in normals]
+        sample = _weighted(density, normals, count, request)
+    if sample.is_sound:
+        message = f"Importance weights checked {what}, and corrected its draws ({sample.worth})."
+        chosen = sample.points[pareto.resample(sample.log_weights, wanted, request.random)]
+        log_evidence = float(np.logaddexp.reduce(sample.log_weights)) - math.log(count)
+        return Draws(chosen.reshape(shape), [Finding(message)], log_evidence)
     message = f"The posterior is too far from {what} for importance weights to correct it "
-    message += f"({worth}), so means and intervals may be well off."
+    message += f"({sample.worth}), so means and intervals may be well off."
     finding = Finding(message, _SAMPLE_INSTEAD, fatal=True)
     return Draws(_plain(normals[0], wanted, request).reshape(shape), [finding])
 
@@ -78,8 +83,8 @@ def _plain(normal: Normal, count: int, request: Request) -> Floats:
 
 def _weighted(
     density: LogDensity, normals: Sequence[Normal], count: int, request: Request
-) -> tuple[Floats, Floats]:
-    """Points and their log weights. The normals are given Student tails, which cover those of a
+) -> _Sample:
+    """The normals are given Student tails, which cover those of a
     posterior on the log scale, and take turns."""
     size, random = density.dimension, request.random
     freedom = size + 3
@@ -99,16 +104,28 @@ def _weighted(
     for at in _batches(points, request, "weighting"):
         proposal = np.logaddexp.reduce([log_student(normal, points[at]) for normal in normals])
         logs[at] = density.each(points[at])[0] - proposal
-    return points, np.where(logs < np.inf, logs, -np.inf)
+    return _judged(points, np.where(logs < np.inf, logs, -np.inf))
 
 
-def _shifts(
+def _judged(points: Floats, logs: Floats) -> _Sample:
+    smoothed, k = pareto.smoothed(logs)
+    count = len(logs)
+    weights = np.exp(smoothed - smoothed.max()) if np.isfinite(logs).any() else np.zeros(count)
+    ess = weights.sum() ** 2 / max(weights @ weights, 1)
+    # The tail of weights that hardly differ has any shape, and is harmless.
+    is_tame = weights.max() < 2 * weights.mean() or pareto.trustworthy(k, count)
+    tail = f"{k:.2f}" if math.isfinite(k) else "undefined"
+    worth = f"{count:,} weighted draws are worth {ess:,.0f}; Pareto k {tail}"
+    return _Sample(points, smoothed, is_tame and ess >= min(_LEAST_ESS, count / 4), worth)
+
+
+def _by_gradients(
     density: LogDensity, normal: Normal, points: Floats, request: Request, what: str
 ) -> Finding:
-    """The gradient averages zero over the posterior. Its average over the draws, divided by its
-    slope there, estimates how far each mean is off."""
+    """Over the posterior, the gradient averages zero and falls at a rate that the spread sets
+    (Stein's identities). How far the draws miss these tells how far each coordinate is off."""
     points = points[:_FEWEST_IN_ALL]
-    excess, slope = np.zeros((2, density.dimension))
+    excess, steepness = np.zeros(density.dimension), np.ones(density.dimension)
     for at in _batches(points, request, "checking"):
         deviations = (points[at] - normal.mean) / normal.sd
         values, gradients = density.each(points[at])
@@ -118,18 +135,17 @@ def _shifts(
         # Under the approximation itself these would cancel exactly.
         residuals = normal.covariance_times(gradients) / normal.sd + deviations
         excess += residuals.sum(axis=0) / len(points)
-        slope -= (residuals * deviations).sum(axis=0) / len(points)
-    shifts = np.abs(excess) / np.maximum(1 + slope, 0.25)
+        steepness -= (residuals * deviations).sum(axis=0) / len(points)
+    steepness = np.maximum(steepness, 1e-9)
+    errors = np.maximum(np.abs(excess) / steepness, np.abs(np.log2(steepness)) / 2)
     message = f"{density.dimension:,} coordinates are too many for a Pareto k check of {what}. "
-    if not (notable := shifts > _NOTABLE_SHIFT).any():
-        return Finding(message + "The gradients at its draws show no mean to be far off.")
-    far = shifts > _FATAL_SHIFT
-    is_poor = any(
-        far[b.coordinates].mean() > _FATAL_SHARE for b in density.blocks if far[b.coordinates].size
-    )
+    message += "The gradients at its draws, which are a weaker check, "
+    if not (off := errors > 1).any():
+        return Finding(message + "show no mean or spread to be far off.")
     message += (
-        f"The gradients at its draws suggest that {notable.sum():,} means, in "
-        f"{names(density, notable)}, are off by over half a standard deviation, and "
-        f"{far.sum():,} by over a whole one."
+        f"suggest that {off.sum():,} of them, in {names(density, off)}, have a mean that is off "
+        "by a standard deviation, or a spread that is off by a factor of two."
     )
+    parts = (off[block.coordinates] for block in density.blocks)
+    is_poor = any(part.sum() > _TOLERATED_SHARE * len(part) for part in parts)
     return Finding(message, _SAMPLE_INSTEAD, fatal=is_poor)

@@ -21,7 +21,7 @@ class Laplace:
         modes = sorted((s for s in summits if s.state == "mode"), key=_log_mass, reverse=True)
         if not modes:
             message = f"the method `laplace` needs a mode, but {trouble(density, summits[0])}"
-            hint = "give these unknowns proper, tighter priors, or leave out `--method`"
+            hint = "leave out `--method`; if the posterior is improper, give it proper priors"
             raise PplError(Diagnostic("E0610", message, hint=hint))
         best, what = modes[0], "the normal approximation"
         normal = best.normal

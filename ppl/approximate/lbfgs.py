@@ -3,12 +3,12 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ppl.approximate.normal import Normal
-from ppl.inference.protocol import LogDensity
+from ppl.inference.protocol import Block
 from ppl.sampling.target import Floats
 
 _HISTORY = 12
@@ -17,6 +17,13 @@ _ENOUGH_RISE, _ENOUGH_FLATTENING = 1e-4, 0.9
 _ROUNDING = 1e-14
 # A longer step on a log scale can land on a plateau, from which no gradient leads back.
 _LONGEST_BOUNDED_STEP = 3.0
+
+
+class Objective(Protocol):
+    dimension: int
+    blocks: tuple[Block, ...]
+
+    def __call__(self, x: Floats) -> tuple[float, Floats]: ...
 
 
 class Point(NamedTuple):
@@ -33,11 +40,11 @@ class _Pair(NamedTuple):
     product: float
 
 
-def point_at(density: LogDensity, x: Floats) -> Point:
+def point_at(density: Objective, x: Floats) -> Point:
     return Point(x, *density(x))
 
 
-def bounded_coordinates(density: LogDensity) -> np.typing.NDArray[np.bool_]:
+def bounded_coordinates(density: Objective) -> np.typing.NDArray[np.bool_]:
     found = np.zeros(density.dimension, bool)
     for block in density.blocks:
         found[block.coordinates] = block.bounded
@@ -52,19 +59,23 @@ def tolerance(dimension: int) -> float:
 class Climb:
     """The inverse curvature starts from `guide`, or else from a diagonal that the steps teach."""
 
-    def __init__(self, density: LogDensity, point: Point, guide: Normal | None = None) -> None:
+    def __init__(self, density: Objective, point: Point, guide: Normal | None = None) -> None:
         self._density, self.point, self._guide = density, point, guide
-        self._bounded = np.flatnonzero(bounded_coordinates(density))
+        self._reach = np.where(bounded_coordinates(density), _LONGEST_BOUNDED_STEP, math.inf)
         self._pairs: deque[_Pair] = deque(maxlen=_HISTORY)
         self._gain = 1.0
         self.variances = np.full(len(point.x), 1 / max(np.abs(point.gradient).max(), 1.0))
 
-    def steps(self, limit: int) -> Iterator[Point]:
+    def steps(self, limit: int, close: float | None = None) -> Iterator[Point]:
         """It ends early at a mode, or where no step rises."""
-        close = tolerance(len(self.point.x))
+        close = close or tolerance(len(self.point.x))
         for _ in range(limit):
             direction = self._direction()
             slope = float(direction @ self.point.gradient)
+            reined = np.clip(direction, -self._reach, self._reach)
+            # A few coordinates with far to go should not hold back the rest.
+            if (reined_slope := float(reined @ self.point.gradient)) > 0.1 * slope > 0:
+                direction, slope = reined, reined_slope
             if 0 <= slope < close and self._pairs:
                 return
             reached = self._line_search(direction, slope) if 0 < slope < math.inf else None
@@ -98,7 +109,7 @@ class Climb:
     def _line_search(self, direction: Floats, slope: float) -> Point | None:
         """A step that meets the weak Wolfe conditions, or failing that any that rises."""
         start, best = self.point, None
-        longest = _LONGEST_BOUNDED_STEP / np.abs(direction[self._bounded]).max(initial=1e-300)
+        longest = 1 / np.abs(direction / self._reach).max(initial=1e-300)
         low, high, length = 0.0, math.inf, min(1.0, longest)
         noise = _ROUNDING * max(abs(start.value), 1.0)
         for _ in range(_LINE_SEARCH_STEPS):

@@ -10,6 +10,7 @@ from ppl.approximate.curvature import EDGE_SD, Bend, Curvature
 from ppl.approximate.lbfgs import Climb, Point, bounded_coordinates, point_at, tolerance
 from ppl.approximate.normal import Normal
 from ppl.inference.protocol import LogDensity, Request
+from ppl.sampling.target import Floats
 
 Mask = NDArray[np.bool_]
 
@@ -21,8 +22,8 @@ _FAR_ON_A_LOG_SCALE = 12.0
 _LEVEL_PROBES = 20
 # One standard deviation from the mode, a normal's log density has fallen by 0.5.
 _LEAST_FALL = 1e-3
-# Nanoseconds for a gradient, above which there is one start only.
-_COSTLY = 2e6
+# Nanoseconds for a step of a climb. A costly one has a single start.
+_COSTLY, _COST_OF_A_COORDINATE = 2e6, 50
 
 
 class Summit(NamedTuple):
@@ -44,8 +45,12 @@ def names(density: LogDensity, chosen: Mask) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def is_costly(density: LogDensity) -> bool:
+    return density.cost + _COST_OF_A_COORDINATE * density.dimension > _COSTLY
+
+
 def start_count(density: LogDensity, request: Request) -> int:
-    return 1 if density.cost > _COSTLY else request.chains
+    return 1 if is_costly(density) else request.chains
 
 
 class Search:
@@ -62,17 +67,22 @@ class Search:
     def _curvature(self, point: Point) -> Curvature:
         return Curvature(self._density, point, self._request.random)
 
+    def spread(self, point: Point, scale: Floats) -> Normal:
+        """A rough diagonal. On a log scale, little curvature does not mean that the top is far."""
+        scale = self._curvature(point).diagonal(scale, probes=8).scale
+        return Normal.diagonal(point.x, np.where(self._bounded, np.minimum(scale, 2.0), scale))
+
     def ascend(self, start: Point, rounds: int = _ROUGH_ROUNDS) -> tuple[Point, Normal]:
         """A climb that measures the scale of each coordinate now and then."""
         climb = Climb(self._density, start)
         point, scale = climb.finish(_FIRST_STEPS, self._tick), np.sqrt(climb.variances)
-        guide = self._curvature(point).diagonal(scale, probes=8)
+        guide = self.spread(point, scale)
         for round in range(rounds):
             if _gap(point, guide) < 10 * tolerance(len(scale)) or self._has_run_off(point):
                 break
             limit = min(_FIRST_STEPS << round, _LATER_STEPS)
             point = Climb(self._density, point, guide).finish(limit, self._tick)
-            guide = self._curvature(point).diagonal(guide.scale, probes=8)
+            guide = self.spread(point, guide.scale)
         return point, guide
 
     def summits(self) -> Iterator[Summit]:
@@ -158,7 +168,7 @@ def _gap(point: Point, normal: Normal) -> float:
     return float(point.gradient @ normal.covariance_times(point.gradient))
 
 
-def _largest(sizes: NDArray[np.float64]) -> Mask:
+def _largest(sizes: Floats) -> Mask:
     return ~(sizes < 0.5 * sizes.max())
 
 
@@ -166,9 +176,7 @@ def trouble(density: LogDensity, summit: Summit) -> str:
     """Why a summit is no mode, as a sentence without its capital and its full stop."""
     blamed = names(density, summit.blamed)
     if summit.state == "unbounded":
-        return (
-            f"there is no mode: the density grows without bound at an end of the range of {blamed}"
-        )
+        return f"there is no mode: the density keeps rising towards an end of the range of {blamed}"
     if summit.state == "unfinished":
         return f"the optimiser did not converge: it was still moving in {blamed}"
     return f"there is no single mode: the density does not fall away along {blamed}"
