@@ -1,5 +1,6 @@
 """Data for the two regressions. The suite's generate.py makes that of the other cases."""
 
+import argparse
 import json
 from pathlib import Path
 
@@ -41,3 +42,14 @@ def _write(out: Path, table: pl.DataFrame, truth: dict[str, float]) -> None:
     out.mkdir(parents=True, exist_ok=True)
     table.write_csv(out / "data.csv")
     (out / "truth.json").write_text(json.dumps(truth) + "\n")
+
+
+MAKERS = {"radon": radon, "logistic": logistic}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", choices=MAKERS)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--scale", type=int, required=True, help="the number of rows")
+    options = parser.parse_args()
+    MAKERS[options.case](options.out, options.scale)

@@ -38,7 +38,8 @@ def pick_by_weight(index: Node, weight: Node, key: Node) -> Node:
     if size.op == "const" and 0 < size.attr <= _WRITTEN_OUT:
         *ends, total = _running_totals([ir.get(weights, ir.const(k)) for k in range(size.attr)])
         level = ir.mul(uniform(key), total)
-        return ir.within(ir.total(ir.convert(ir.lt(end, level), ir.INT) for end in ends), size)
+        passed = [ir.convert(ir.lt(end, level), ir.INT) for end in ends]
+        return ir.within(_running_totals(passed or [ir.ZERO])[-1], size)
     totals = ir.running_totals(weights)
     level = ir.mul(uniform(key), ir.get(totals, size))
     return ir.clamp(ir.reduce("add", index, ir.lt(ir.get(totals, ir.add(index, 1)), level)), size)

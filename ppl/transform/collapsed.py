@@ -1,6 +1,6 @@
 """Gibbs updates of discrete variables, with their Dirichlet neighbours integrated out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ppl import ir
 from ppl.analysis.conjugacy import Conjugacy
@@ -12,6 +12,9 @@ from ppl.transform.joint import Joint, split_guard
 from ppl.transform.resolve import Reader
 from ppl.transform.sum_out import Values, is_visible
 from ppl.transform.sweeps import Site
+
+# In elements. Rows that start on one are read sooner after a count has changed.
+_CACHE_LINE = 8
 
 
 class Counts:
@@ -105,7 +108,8 @@ def step(
         site.write(site.new, new, site.at),
         ir.together([tally.add(written, 1.0) for tally in tallies]),
     ]
-    return site.finish(steps, ir.together([tally.start() for tally in tallies]))(site.new)
+    first = [ir.together(map(stage, tallies)) for stage in (_Tally.count, _Tally.add_up)]
+    return site.finish(steps, first)(site.new)
 
 
 class _Tally:
@@ -119,7 +123,10 @@ class _Tally:
         mentions = Mentions([site.variable])
         picked = [mentions(position) for position in counts.share.at]
         self._order = sorted(range(len(picked)), key=picked.__getitem__)
-        self._cells = site.array(ir.REAL, [counts.shape[axis] for axis in self._order])
+        *rows, width = (counts.shape[axis] for axis in self._order)
+        if width.op == "const" and width.attr > _CACHE_LINE:
+            width = ir.const(-(-width.attr // _CACHE_LINE) * _CACHE_LINE)
+        self._cells = site.array(ir.REAL, [*rows, width])
         self._totals = site.array(ir.REAL, counts.shape[:-1]) if any(picked[:-1]) else None
 
     def _cell(self, value: Node) -> list[Node]:
@@ -129,17 +136,28 @@ class _Tally:
         return [ir.substitute(place, self._renaming) for place in places]
 
     def _put(self, amount: Node, at: Sequence[Node]) -> Node:
-        site, cell = self._site, [at[axis] for axis in self._order]
-        total = site.write(self._totals, amount, at[:-1]) if self._totals else ir.NOTHING
-        return ir.together([site.write(self._cells, amount, cell), total])
+        return self._site.write(self._cells, amount, [at[axis] for axis in self._order])
 
-    def start(self) -> Node:
+    def _put_total(self, amount: Node, at: Sequence[Node]) -> Node:
+        return self._site.write(self._totals, amount, at[:-1]) if self._totals else ir.NOTHING
+
+    def _every_cell(self, update: Callable[[list[Node]], Node]) -> Node:
         at = [ir.fresh_index(size) for size in self._counts.shape]
-        prior = ir.loop_over(at, self._put(self._counts.prior(at), at))
-        return ir.together([prior, ir.loop_over(self._site.at, self.add(self._site.old, 1.0))])
+        return ir.loop_over([at[axis] for axis in self._order], update(at))
+
+    def count(self) -> Node:
+        prior = self._every_cell(lambda at: self._put(self._counts.prior(at), at))
+        each = self._put(ir.real(self._mask), self._cell(self._site.old))
+        return ir.together([prior, ir.loop_over(self._site.at, each)])
+
+    def add_up(self) -> Node:
+        return self._every_cell(
+            lambda at: self._put_total(ir.get(self._cells, *[at[k] for k in self._order]), at)
+        )
 
     def add(self, value: Node, amount: float) -> Node:
-        return self._put(ir.mul(amount, self._mask), self._cell(value))
+        change, at = ir.mul(amount, self._mask), self._cell(value)
+        return ir.together([self._put(change, at), self._put_total(change, at)])
 
     def predictive(self, value: Node) -> Node:
         at = self._cell(value)

@@ -34,13 +34,15 @@ class Site:
     def write(self, array: Node, value: Node, at: Sequence[Node]) -> Node:
         return ir.put(value, at or [ir.ZERO], array.attr)
 
-    def finish(self, steps: Sequence[Node], first: Node = ir.NOTHING) -> Callable[[Node], Reader]:
+    def finish(self, steps: Sequence[Node], first: Sequence[Node] = ()) -> Callable[[Node], Reader]:
         """Runs the steps at every element. Gives readers of the finished arrays."""
         update = ir.together([ir.step(self.state, step) for step in steps])
         for index in reversed(self.at):
             update = ir.loop(index, update, ir.UP)
         done = ir.recurrence(
-            self.state, ir.together([ir.step(self.state, first), update]), self.layout
+            self.state,
+            ir.together([*(ir.step(self.state, step) for step in first), update]),
+            self.layout,
         )
         return lambda array: lambda at: ir.get(ir.part(done, array.attr), *(at or [ir.ZERO]))
 
