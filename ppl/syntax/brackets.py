@@ -32,6 +32,22 @@ def balance(source: Source, tokens: list[Token]) -> list[Token]:
     return mended
 
 
+def close(source: Source, tokens: list[Token]) -> list[Token]:
+    """As `balance`, but an open bracket keeps its contents, and gets a closer of no width."""
+    indents = _indents(tokens)
+    unpaired = _unpaired(source, tokens, indents) if _unpaired(source, tokens, None) else set()
+    closers: dict[int, list[str]] = {}
+    for index in sorted(unpaired, reverse=True):
+        if closer := CLOSER.get(tokens[index].kind):
+            closers.setdefault(_likely_end(tokens, index, indents, unpaired), []).append(closer)
+    closed: list[Token] = []
+    for index, token in enumerate([*tokens, Token(NEWLINE, len(source.text), len(source.text))]):
+        closed += [Token(kind, token.start, token.start) for kind in closers.get(index, ())]
+        if index not in unpaired or token.kind in CLOSER:
+            closed.append(token)
+    return balance(source, closed) if unpaired else closed
+
+
 def _unpaired(source: Source, tokens: list[Token], indents: list[int] | None) -> set[int]:
     """With `indents`, a `}` that starts a line skips the blocks that were opened further in."""
     unpaired: set[int] = set()

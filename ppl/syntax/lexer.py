@@ -1,7 +1,7 @@
 """The tokens that the grammar sees: the rules for line ends and for words that name columns."""
 
 from ppl.diagnostics import Diagnostic, Source, Span
-from ppl.syntax.brackets import CLOSER, OPENER, balance
+from ppl.syntax.brackets import CLOSER, OPENER, balance, close
 from ppl.syntax.tokens import NAME, NEWLINE, RESERVED, Token, error_token, foreign_symbol, scan
 
 COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
@@ -14,12 +14,13 @@ _FOREIGN_BOOLEANS = frozenset({"True", "False", "TRUE", "FALSE"})
 _DECLARING = frozenset({"let", "fn", "dist", "dim", "data", "param", "decide", "for", "import"})
 
 
-def tokenize(source: Source) -> list[Token]:
+def tokenize(source: Source, *, closing: bool = False) -> list[Token]:
+    """With `closing`, brackets that are still open are closed instead of being errors."""
     tokens: list[Token] = []
     inside = ["{"]
     previous = NEWLINE
     after_columns = False
-    for token in balance(source, scan(source)):
+    for token in (close if closing else balance)(source, scan(source)):
         kind = token.kind
         if kind == NEWLINE:
             if previous in _CONTINUES_LINE or inside[-1] in ("(", "["):
@@ -35,7 +36,9 @@ def tokenize(source: Source) -> list[Token]:
             after_columns = inside.pop() == _COLUMNS
         elif kind in RESERVED:
             starts_column = inside[-1] == _COLUMNS and previous in ("{", ",", NEWLINE)
-            if previous == "." or starts_column or after_columns:
+            # In `sum(r. for r in rows)`, the column is yet to be typed.
+            is_field = previous == "." and not (closing and tokens[-1].end < token.start)
+            if is_field or starts_column or after_columns:
                 token = token._replace(kind=NAME)
             elif kind == "else" and previous == NEWLINE and tokens:
                 tokens.pop()

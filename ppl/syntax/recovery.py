@@ -14,10 +14,10 @@ from ppl.syntax.tokens import NEWLINE, NUMBER, Token
 def find_errors(source: Source, tokens: list[Token], start: str) -> Iterator[Diagnostic]:
     """At most one error for each statement, column or arm, outer ones first."""
     stuck_at = None
-    for piece, terminator in _pieces(tokens, start):
+    for piece, terminator in pieces(tokens, start):
         if stuck_at is not None and piece[0].kind == "{":
             continue  # The body of the line above, which has had its error.
-        outline, bodies = _hollow(source, piece)
+        outline, bodies = hollow(source, piece)
         stuck_at = None
         try:
             run(source, outline, start)
@@ -41,7 +41,7 @@ def describe_stuck(
     return describe(Mistake(source, closed, index, start, expected))
 
 
-def _pieces(tokens: list[Token], start: str) -> Iterator[tuple[list[Token], Token | None]]:
+def pieces(tokens: list[Token], start: str) -> Iterator[tuple[list[Token], Token | None]]:
     separators = (NEWLINE, ";" if start == "program" else ",")
     depth = first = 0
     for index, token in enumerate(tokens):
@@ -53,7 +53,7 @@ def _pieces(tokens: list[Token], start: str) -> Iterator[tuple[list[Token], Toke
         yield tokens[first:], None
 
 
-def _hollow(
+def hollow(
     source: Source, piece: list[Token]
 ) -> tuple[list[Token], list[tuple[int, list[Token], str]]]:
     """The piece with its braces emptied, and for each: its place, what it held, and its rule."""
