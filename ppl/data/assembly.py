@@ -20,8 +20,11 @@ from ppl.ir.schema import Schema, Table, column_key, first_key, missing_key, siz
 
 
 def assemble(schema: Schema, data: object, settings: Mapping[str, object]) -> Dataset:
+    return assemble_given(schema, assign(schema, data, settings))
+
+
+def assemble_given(schema: Schema, given: Given) -> Dataset:
     problems = Problems()
-    given = assign(schema, data, settings)
     fields, heights, row_places = _read(schema, given, problems)
     problems.stop_if_any()
 

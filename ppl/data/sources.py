@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -38,8 +38,11 @@ class Given:
     paths: list[Path] = field(default_factory=list)
 
 
-def assign(schema: Schema, data: object, settings: Mapping[str, object]) -> Given:
-    return _Assignment(schema).run(data, settings)
+def assign(
+    schema: Schema, data: object, settings: Mapping[str, object], optional: Collection[str] = ()
+) -> Given:
+    """The `optional` tables and values need not be given."""
+    return _Assignment(schema).run(data, settings, optional)
 
 
 def lone_table(data: object, table: Table) -> tuple[TableSource, list[Path]]:
@@ -60,7 +63,7 @@ class _Assignment:
         self.unnamed: list[list[TableSource]] = []
         self.loose_entries: list[tuple[str, dict[str, object]]] = []
 
-    def run(self, data: object, settings: Mapping[str, object]) -> Given:
+    def run(self, data: object, settings: Mapping[str, object], optional: Collection[str]) -> Given:
         for item in data if isinstance(data, list | tuple) else [data]:
             with self.problems.gathering():
                 self._add(item)
@@ -73,7 +76,7 @@ class _Assignment:
             with self.problems.gathering():
                 self._take_columns(source, entries)
         self.problems.stop_if_any()
-        self._require_all()
+        self._require_all(optional)
         self.problems.stop_if_any()
         return self.given
 
@@ -316,14 +319,14 @@ class _Assignment:
         )
         return refusal(Code.NOT_DECLARED, f"the model declares no data {quoted(name)}", place, hint)
 
-    def _require_all(self) -> None:
-        for table in self._open_tables():
+    def _require_all(self, optional: Collection[str]) -> None:
+        for table in (t for t in self._open_tables() if t.name not in optional):
             how = "PATH" if len(self.schema.tables) == 1 else f"{table.name}=PATH"
             message, hint = f"no data was given for `{table.name}`", f"add `--data {how}`"
             with self.problems.gathering():
                 raise refusal(Code.NOT_GIVEN, message, None, hint, table.span)
         for name, value in self.schema.values.items():
-            if name not in self.given.values and value.default is None:
+            if name not in (*self.given.values, *optional) and value.default is None:
                 hint = "give it in a JSON file, with `--data FILE.json`"
                 hint = hint if value.dimensions else f"add `--set {name}=VALUE`, or {hint}"
                 with self.problems.gathering():
