@@ -103,13 +103,27 @@ def step(
         weight = ir.mul(weight, tally.predictive(candidate))
     new = values.at(pick_by_weight(case, weight, key_at(key, site.at)), type)
     written = ir.get(site.new, *(site.at or [ir.ZERO]))
+    # The next element leaves the counts before this one enters them, so as not to wait for it.
+    leaving = ir.together([tally.add(site.old, -1.0) for tally in tallies])
     steps = [
-        ir.together([tally.add(site.old, -1.0) for tally in tallies]),
         site.write(site.new, new, site.at),
+        ir.substitute(
+            leaving, _element_number(site, ir.add(ir.flat_position(site.at, site.shape), 1))
+        ),
         ir.together([tally.add(written, 1.0) for tally in tallies]),
     ]
     first = [ir.together(map(stage, tallies)) for stage in (_Tally.count, _Tally.add_up)]
+    first.append(ir.substitute(leaving, _element_number(site, ir.ZERO)))
     return site.finish(steps, first)(site.new)
+
+
+def _element_number(site: Site, number: Node) -> dict[Node, Node]:
+    """Past the end it is any element, since the counts have no more use."""
+    at = {}
+    for index, size in reversed(list(zip(site.at, site.shape, strict=True))):
+        own = number if index is site.at[0] else ir.apply("mod", number, size)
+        at[index], number = ir.clamp(own, size), ir.apply("floordiv", number, size)
+    return at
 
 
 class _Tally:
