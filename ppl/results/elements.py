@@ -67,11 +67,7 @@ class Elements:
         return [int(i) for i in np.unravel_index(self._positions[element], self._shape)]
 
     def _spelled(self, label: str | int) -> str:
-        """Quotes keep ("a,b", "c") and ("a", "b,c") from sharing a name."""
-        text = str(label)
-        if len(self._shape) > 1 and ("," in text or text.startswith('"')):
-            return json.dumps(text, ensure_ascii=False)
-        return text
+        return among_labels(str(label)) if len(self._shape) > 1 else str(label)
 
     @cached_property
     def statistics(self) -> dict[str, NDArray[np.float64]]:
@@ -154,6 +150,11 @@ class Elements:
         if kind == "int" and (np.abs(draws) < 2.0**63).all():
             return draws.astype(np.int64)
         return draws
+
+
+def among_labels(label: str) -> str:
+    """Quotes keep ("a,b", "c") and ("a", "b,c") from sharing a name."""
+    return json.dumps(label, ensure_ascii=False) if "," in label or label[:1] == '"' else label
 
 
 def unused(name: str, taken: set[str]) -> str:
