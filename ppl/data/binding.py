@@ -12,7 +12,12 @@ from ppl.ir.schema import Dimension, Schema, size_key
 
 
 def load(schema: Schema, data: object, settings: Mapping[str, object] | None = None) -> Dataset:
-    """`data` is None, a path, a frame, a dict, or a list of these. `settings` override scalars."""
+    """`data` is None, a path, a frame, a dict, a list of these, or the dataset itself.
+
+    `settings` override scalars.
+    """
+    if isinstance(data, Dataset):
+        return data
     nothing_given = data is None or (isinstance(data, list | tuple | dict) and not data)
     if nothing_given and not (settings or schema.tables or schema.values):
         labels = {name: _own_labels(dimension) for name, dimension in schema.dimensions.items()}

@@ -1,0 +1,54 @@
+"""A model's data as planning gets it: whole, or with its largest table reduced to sums."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ppl.binding.problem import Problem
+from ppl.binding.validation import validate
+from ppl.data import binding
+from ppl.inference.sample import Sample
+from ppl.ir.model import Model
+from ppl.results.posterior import Finding
+
+
+@dataclass
+class BoundData:
+    """`problem` is the one to plan. `checking_seconds` leaves out the time spent on reading."""
+
+    problem: Problem
+    notes: list[Finding] = field(default_factory=list)
+    checking_seconds: float = 0.0
+
+    @staticmethod
+    def checked(problem: Problem) -> BoundData:
+        started = time.perf_counter()
+        notes = [] if problem.model.unsupported else validate(problem)
+        return BoundData(problem, notes, time.perf_counter() - started)
+
+    @property
+    def whole(self) -> Problem:
+        """The problem with every row."""
+        return self.problem
+
+    @property
+    def glance(self) -> Problem:
+        """The problem with enough rows to judge their scale by."""
+        return self.problem
+
+    @property
+    def remarks(self) -> list[str]:
+        """For `explain`."""
+        return [note.message for note in self.notes]
+
+    def with_rows(self, sample: Sample) -> Sample:
+        """The sample, as one of the problem with every row."""
+        return sample
+
+
+def bind(
+    model: Model, data: object, scalars: Mapping[str, object] | None, cache: bool
+) -> BoundData:
+    return BoundData.checked(Problem(model, binding.load(model.schema, data, scalars), cache=cache))
