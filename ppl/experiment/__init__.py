@@ -1,1 +1,7 @@
-"""Bayesian analysis of an experiment's metrics, with no model file."""
+"""Bayesian analysis of A/B tests, with no model file."""
+
+from importlib import resources
+
+
+def standard_model() -> str:
+    return resources.files("ppl.stdlib").joinpath("experiment.ppl").read_text("utf-8")
