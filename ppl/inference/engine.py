@@ -1,106 +1,144 @@
 """Carrying out a plan."""
 
 import math
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppl.binding.problem import Problem
 from ppl.diagnostics import PplError
+from ppl.inference.budget import Budget, storage_note
+from ppl.inference.budgeted import Reported
 from ppl.inference.checks import run_checks
 from ppl.inference.density import Density
-from ppl.inference.exact import ClosedForms
 from ppl.inference.reporting import Reporter, seed_key
 from ppl.inference.sample import Sample
 from ppl.planning.plan import Choice, Plan
 from ppl.progress import Progress
-from ppl.results.posterior import Finding, Posterior, Variable
+from ppl.results.posterior import CheckResult, Finding, Posterior, Variable
 from ppl.sampling import mcmc
 from ppl.sampling.convergence import FIRST_DRAWS
-from ppl.sampling.settings import Settings
+from ppl.sampling.settings import GIGABYTE, Settings
+
+_UNDEFINED_ADVICE = "Look for the log or the root of a negative number, or for 0 / 0."
+
+
+@dataclass
+class _Outcome:
+    """Of a method. `uncounted` is running time that is no part of inference."""
+
+    findings: list[Finding] = field(default_factory=list)
+    statistics: dict[str, NDArray[np.generic]] = field(default_factory=dict)
+    log_evidence: float | None = None
+    interrupted: bool = False
+    uncounted: float = 0.0
 
 
 def infer(
     problem: Problem, plan: Plan, settings: Settings, notes: list[Finding], progress: Progress
 ) -> tuple[Posterior, Sample]:
     """Its `seconds` are those of inference, and of all that was running and not compiling."""
-    findings, run, numbers, log_evidence = list(notes), None, None, None
-    uncounted = 0.0
-    statistics: dict[str, NDArray[np.generic]] = {}
-    rows = np.empty((settings.chains, settings.draws or FIRST_DRAWS, 0))
     density = None if plan.weighted else Density(problem, plan.sampled, recentring=True, plan=plan)
-    if density is None:
-        from ppl.inference.importance import resample
-
-        numbers, log_evidence, found = resample(
-            problem, plan.joint, rows.shape[:2], seed_key(settings.seed), progress
-        )
-        findings += found
-    elif plan.engine:
-        from ppl.approximate.running import run_engine
-
-        rows, remarks, statistics, log_evidence = run_engine(
-            plan.engine, density, settings, progress
-        )
-        findings += remarks
-    elif density.dimension or (density.sweeps and density.sweeps.size):
-        density.prepare()
-        earlier = problem.running_seconds
-        with problem.timing():
-            run = mcmc.sample(density, settings, progress)
-        # The run's own clock leaves out loading its libraries and its last look at the draws.
-        uncounted = problem.running_seconds - earlier - run.seconds
-        rows = run.positions
-        findings += run.findings
-        if not run.interrupted and any(
-            v.dimension for v in plan.finite if plan.choices[v].method != "forward"
-        ):
-            findings += filter(None, [density.ignore_labels(rows)])
-        how = f"; {run.metric} metric" + ", centring chosen in warm-up" * density.tunable
-        plan.choices |= {v: Choice(plan.kernel, plan.choices[v].why + how) for v in plan.sampled}
-    else:
-        with problem.timing():
-            log_evidence = density.kernel.run(np.empty(0))[0]
-        if not math.isfinite(log_evidence):
-            raise PplError(density.explain_failure(np.empty(0)))
+    rows = np.empty((settings.chains, settings.draws or FIRST_DRAWS, 0))
+    reporter = Reporter(problem, density, rows, settings.seed)
+    reporter.threads, reporter.progress = settings.threads, progress
+    reported = Reported(reporter, plan, Budget(settings.memory * GIGABYTE, settings.keep))
+    reported.refuse_excess(settings.chains * (settings.draws or 1))
+    outcome = _draw(reported, plan, settings, progress)
+    seconds = problem.running_seconds - outcome.uncounted
+    checks: tuple[CheckResult, ...] = ()
+    try:
+        reported.draw_continuous(every_draw=settings.draws is not None)
+        seconds = problem.running_seconds - outcome.uncounted
+        reported.sample.refuse_stray_indices()
+        reported.compute(every_draw=settings.draws is not None)
+        checks = () if outcome.interrupted else run_checks(problem, reported, settings.seed)
+    except KeyboardInterrupt:
+        if not reported.sample.rows.size:
+            raise
+        message = "The run was interrupted after sampling, so some derived values are missing."
+        outcome.findings.append(Finding(message, fatal=True))
+        outcome.interrupted = True
+    variables = reported.variables()
+    remarks = [_undefined(variable, reported) for variable in variables]
     is_proper = not any(draw.law.improper for draw in problem.model.draws)
     has_evidence = (
         any(choice.method != "forward" for choice in plan.choices.values()) or plan.joint.terms
     )
-    reporter = Reporter(problem, density, rows, settings.seed, numbers)
-    reporter.threads = settings.threads
-    reporter.draw_continuous()
-    seconds = problem.running_seconds - uncounted
-    reporter.refuse_stray_indices()
-    exact = ClosedForms(problem, plan)
-    variables = tuple(exact.with_summary(*pair) for pair in reporter.variables())
-    interrupted = bool(run and run.interrupted)
     posterior = Posterior(
         variables,
         plan.steps,
-        (*findings, *filter(None, map(_undefined, variables))),
-        () if interrupted else run_checks(problem, reporter, settings.seed),
-        run.sampler_statistics if run else statistics,
+        (*notes, *outcome.findings, *filter(None, [*remarks, storage_note(variables)])),
+        checks,
+        outcome.statistics,
         settings.seed,
         {"inference": seconds, "running": problem.running_seconds},
-        interrupted,
-        log_evidence if is_proper and has_evidence else None,
+        outcome.interrupted,
+        outcome.log_evidence if is_proper and has_evidence else None,
         approximate=bool(plan.engine and plan.engine.kind != "chains"),
+        keep=settings.keep,
     )
-    return posterior, reporter
+    return posterior, reported.sample
+
+
+def _draw(reported: Reported, plan: Plan, settings: Settings, progress: Progress) -> _Outcome:
+    """Runs the method, and gives its rows to `reported`."""
+    blank, problem, density = reported.sample, reported.sample.problem, reported.sample.density
+    if density is None:
+        from ppl.inference.importance import resample
+
+        numbers, log_evidence, found = resample(
+            problem, plan.joint, blank.shape, seed_key(settings.seed), progress
+        )
+        reported.adopt(blank.at(blank.rows, numbers))
+        return _Outcome(list(found), log_evidence=log_evidence)
+    if plan.engine:
+        from ppl.approximate.running import run_engine
+
+        rows, findings, statistics, estimate = run_engine(plan.engine, density, settings, progress)
+        reported.adopt(blank.at(rows))
+        return _Outcome(findings, statistics, estimate)
+    if density.dimension or (density.sweeps and density.sweeps.size):
+        return _run_chains(reported, density, settings, progress)
+    with problem.timing():
+        log_evidence = density.kernel.run(np.empty(0))[0]
+    if not math.isfinite(log_evidence):
+        raise PplError(density.explain_failure(np.empty(0)))
+    return _Outcome(log_evidence=log_evidence)
+
+
+def _run_chains(
+    reported: Reported, density: Density, settings: Settings, progress: Progress
+) -> _Outcome:
+    problem, plan = density.problem, density.plan
+    density.prepare()
+    earlier = problem.running_seconds
+    with problem.timing():
+        run = mcmc.sample(density, settings, progress)
+    # The run's own clock leaves out loading its libraries and its last look at the draws.
+    uncounted = problem.running_seconds - earlier - run.seconds
+    reported.adopt(reported.sample.at(run.positions), run.values, run.statistics)
+    findings = list(run.findings)
+    if not run.interrupted and any(
+        v.dimension for v in plan.finite if plan.choices[v].method != "forward"
+    ):
+        findings += filter(None, [density.ignore_labels(run.positions)])
+    how = f"; {run.metric} metric" + ", centring chosen in warm-up" * density.tunable
+    plan.choices |= {v: Choice(plan.kernel, plan.choices[v].why + how) for v in plan.sampled}
+    return _Outcome(findings, run.sampler_statistics, None, run.interrupted, uncounted)
 
 
 @np.errstate(all="ignore")
-def _undefined(variable: Variable) -> Finding | None:
-    if variable.kind != "real" or not np.isnan(variable.draws.sum()):
-        return None
-    undefined = np.isnan(variable.draws) & (True if variable.present is None else variable.present)
-    share = undefined.reshape((*undefined.shape[:2], -1)).any(axis=-1).mean()
-    message = f"`{variable.name}` is not a number in {share:.0%} of the draws."
-    return (
-        Finding(
-            message, "Look for the log or the root of a negative number, or for 0 / 0.", fatal=True
-        )
-        if share
-        else None
-    )
+def _undefined(variable: Variable, reported: Reported) -> Finding | None:
+    where = "some"
+    if variable.name not in reported.undefined:
+        if variable.kind != "real" or not np.isnan(variable.draws.sum()):
+            return None
+        present = True if variable.present is None else variable.present
+        undefined = np.isnan(variable.draws) & present
+        if not (share := undefined.reshape((*undefined.shape[:2], -1)).any(axis=-1).mean()):
+            return None
+        where = f"{share:.0%}"
+    message = f"`{variable.name}` is not a number in {where} of the draws."
+    return Finding(message, _UNDEFINED_ADVICE, fatal=True)

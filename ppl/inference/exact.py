@@ -63,8 +63,7 @@ class ClosedForms:
             unknowns = set(self._problem.dependence.unknowns([report.element]))
             if unknowns and unknowns <= set(plan.sampled):
                 return replace(variable, exact=True, point=True)
-        element = report.element.args[0] if report.element.op == "within" else report.element
-        unknown = element.attr if element.op == "read" and element.args == report.indices else None
+        unknown = reported_unknown(report)
         if unknown in plan.finite and variable.kind == "int" and variable.categories is None:
             low, size = plan.finite[unknown]
             variable = replace(
@@ -119,6 +118,12 @@ class ClosedForms:
         if found_as.family == "inverse-wishart":
             return f"an element of InverseWishart({a.flat[0]:g}, ...)" if a.size else None
         return _call("Beta", a, b - a if found_as.family == "dirichlet" else b)
+
+
+def reported_unknown(report: Report) -> Variable | None:
+    """The variable whose own elements these are."""
+    element = report.element.args[0] if report.element.op == "within" else report.element
+    return element.attr if element.op == "read" and element.args == report.indices else None
 
 
 def _call(name: str, *parameters: Floats) -> str | None:

@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -11,14 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl.diagnostics import Diagnostic, PplError
 from ppl.results.posterior import Exact, Variable
 from ppl.results.statistics import Statistics, summarise
+from ppl.results.streaming import count_categories
 
 STATISTICS = tuple(field.name for field in fields(Statistics))
 QUANTILES = {"q5": 0.05, "q50": 0.5, "q95": 0.95}
 _LOCATIONS = ("mean", *QUANTILES)
 # With more categories than this, those of probability 0 are left out.
-_ALL_CATEGORIES = 100
+ALL_CATEGORIES = 100
+# Elements times categories. No table of probabilities is larger.
+MAX_PROBABILITIES = 1 << 25
 
 
 class Elements:
@@ -34,28 +38,56 @@ class Elements:
     def __len__(self) -> int:
         return len(self._positions)
 
-    @cached_property
+    @property
+    def is_stored(self) -> bool:
+        return self.variable.streamed is None
+
+    def stored(self) -> "Elements":
+        """The same with its draws, which are computed again if they were not stored."""
+        variable = self.variable
+        if variable.streamed is None:
+            return self
+        if variable.streamed.recompute is None:
+            message = f"the draws of `{variable.name}` were too many to store"
+            hint = f'fit again with `keep=["{variable.name}"]`, or with more `memory`'
+            raise PplError(Diagnostic("E0654", message, hint=hint))
+        whole = replace(variable, draws=variable.streamed.recompute(), streamed=None)
+        return Elements(whole, self._threads)
+
+    @property
     def draws(self) -> NDArray[np.float64]:
         """(chain, draw, element)."""
+        return self.stored()._draws
+
+    @cached_property
+    def _draws(self) -> NDArray[np.float64]:
         whole = self.variable.draws
         flat = whole.reshape(*whole.shape[:2], math.prod(self._shape))
         return flat[..., self._positions] if self.is_partial else flat
 
     @property
-    def has_draws(self) -> bool:
-        return bool(len(self) and self.variable.draws.size)
+    def has_summary(self) -> bool:
+        variable = self.variable
+        is_known = variable.statistics or (variable.summary and variable.streamed)
+        return bool(len(self) and (variable.draws.size or is_known))
 
     def draws_of(self, element: int) -> NDArray[np.float64]:
-        """(chain, draw), without touching the other elements."""
+        """(chain, draw) of those that are stored, without touching the other elements."""
         index: tuple[Any, ...] = (..., *self._place(element))
         return np.asarray(self.variable.draws[index])
 
     @cached_property
     def names(self) -> list[str]:
-        if self.is_partial or not self._shape:
-            return [self.name(element) for element in range(len(self))]
-        axes = ([self._spelled(label) for label in axis.labels] for axis in self.variable.axes)
-        return [f"{self.variable.name}[{','.join(labels)}]" for labels in product(*axes)]
+        if not self._shape:
+            return [self.variable.name][: len(self)]
+        axes = [list(map(self._spelled, axis.labels)) for axis in self.variable.axes]
+        places: Iterable[Sequence[str]] = product(*axes)
+        if self.is_partial:
+            indices = np.unravel_index(self._positions, self._shape)
+            chosen = (np.array(a, object)[i].tolist() for a, i in zip(axes, indices, strict=True))
+            places = zip(*chosen, strict=True)
+        start = f"{self.variable.name}["
+        return [f"{start}{place}]" for place in map(",".join, places)]
 
     def name(self, element: int) -> str:
         if not self._shape:
@@ -76,13 +108,15 @@ class Elements:
         if self.variable.summary is not None:
             found = dict.fromkeys(STATISTICS, undefined) | self._from_summary(self.variable.summary)
         elif self.variable.point:
-            found = dict.fromkeys(STATISTICS, undefined) | {"mean": self.draws[0, 0]}
-        elif self.variable.exact and self.draws.size:
+            found = dict.fromkeys(STATISTICS, undefined) | {"mean": self._draws[0, 0]}
+        elif self.variable.exact and self._draws.size:
             found = dict.fromkeys(STATISTICS, undefined)
-            found |= dict.fromkeys(_LOCATIONS, self.draws[0, 0])
+            found |= dict.fromkeys(_LOCATIONS, self._draws[0, 0])
             found |= dict.fromkeys(("sd", "mcse_mean"), np.zeros(len(self)))
         else:
-            computed = summarise(self.draws, self._threads)
+            known = self.variable.statistics
+            known = known[self._positions] if known and self.is_partial else known
+            computed = known or summarise(self._draws, self._threads)
             found = {name: getattr(computed, name) for name in STATISTICS}
         if self.variable.kind == "label":
             found |= dict.fromkeys((*_LOCATIONS, "sd", "mcse_mean"), undefined)
@@ -96,8 +130,8 @@ class Elements:
             for field in fields(Exact)
         }
         lacking = np.flatnonzero(np.isnan([found[name] for name in QUANTILES]).any(axis=0))
-        if len(lacking) and self.has_draws and self.variable.kind != "label":
-            drawn = summarise(self.draws[..., lacking], self._threads)
+        if len(lacking) and self._draws.size and self.variable.kind != "label":
+            drawn = summarise(self._draws[..., lacking], self._threads)
             for name in QUANTILES:
                 known = found[name][lacking]
                 found[name][lacking] = np.where(np.isnan(known), getattr(drawn, name), known)
@@ -123,12 +157,12 @@ class Elements:
     def probabilities(self, element: int) -> dict[str, float]:
         """For a finite variable. With neither its probabilities nor any draws, it is empty."""
         categories = self.categories or ()
-        listed = map(str, categories) if len(categories) <= _ALL_CATEGORIES else ()
+        listed = map(str, categories) if len(categories) <= ALL_CATEGORIES else ()
         zeros = dict.fromkeys(listed, 0.0)
         if self.variable.probabilities is not None:
             shares = self.variable.probabilities[*self._place(element)].tolist()
             return zeros | {str(c): p for c, p in zip(categories, shares, strict=True) if p != 0}
-        draws = self.draws[..., element]
+        draws = self.draws_of(element)
         if not draws.size:
             return {}
         if self.variable.kind == "bool":
@@ -139,6 +173,23 @@ class Elements:
             self.category(draw): count / draws.size
             for draw, count in zip(drawn.tolist(), counts.tolist(), strict=True)
         }
+
+    @np.errstate(all="ignore")
+    def probability_table(self) -> NDArray[np.float64] | None:
+        """(element, category), for a finite variable, unless that is too large."""
+        variable, count = self.variable, len(self.categories or ())
+        if variable.probabilities is not None:
+            return variable.probabilities.reshape(-1, count)[self._positions]
+        if not count or len(self) * count > MAX_PROBABILITIES:
+            return None
+        total, counts = math.prod(variable.draws.shape[:2]), np.zeros((len(self), count))
+        if variable.kind == "bool":
+            counts[:, 1] = self._draws.sum(axis=(0, 1))
+            counts[:, 0] = total - counts[:, 1]
+        else:
+            low = int((self.categories or "0")[0]) if variable.kind == "int" else 0
+            count_categories(self._draws, low, counts)
+        return counts / total
 
     def typed(self, draws: NDArray[np.float64]) -> NDArray[Any]:
         """Some of this variable's draws as booleans, integers or text, if that is what they are."""

@@ -1,8 +1,8 @@
 """Files of draws. Whether one can be written is known before there are any draws."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,17 +11,25 @@ from ppl.diagnostics import Diagnostic, PplError
 from ppl.files import replacing
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from ppl.results.result import Result
 
 _FORMATS = (".parquet", ".csv", ".nc")
+SUMMARY_FORMATS = (".csv", ".parquet")
 
 
-def check_destination(path: Path) -> None:
-    if path.suffix.lower() not in _FORMATS:
+def check_destination(path: Path, formats: tuple[str, ...] = _FORMATS) -> None:
+    if path.suffix.lower() not in formats:
         message = f"cannot tell what format `{path}` should have"
-        raise PplError(Diagnostic("E0703", message, hint="end it in .parquet, .csv or .nc"))
+        hint = f"end it in {', '.join(formats[:-1])} or {formats[-1]}"
+        raise PplError(Diagnostic("E0703", message, hint=hint))
     if path.suffix.lower() == ".nc":
         require_arviz()
+    check_writable(path)
+
+
+def check_writable(path: Path) -> None:
     if not os.path.isdir(path.parent):
         raise _unwritable(path, f"there is no folder `{path.parent}`")
     if os.path.isdir(path):
@@ -29,12 +37,9 @@ def check_destination(path: Path) -> None:
     if os.path.exists(path) and not os.access(path, os.W_OK):
         raise _unwritable(path, "it is read-only")
     # Only trying shows it: permissions say nothing of a full or read-only disk, or a long name.
-    try:
-        with suppress(_Rehearsed), replacing(path) as temporary:
-            temporary.touch()
-            raise _Rehearsed
-    except OSError as error:
-        raise _unwritable(path, _reason(error)) from None
+    with suppress(_Rehearsed), writing(path) as temporary:
+        temporary.touch()
+        raise _Rehearsed
 
 
 def refuse_overwriting(path: Path, inputs: Iterable[Path | int]) -> None:
@@ -52,21 +57,38 @@ def require_arviz() -> None:
         raise PplError(Diagnostic("E0706", "this needs ArviZ, which is not installed", hint=hint))
 
 
-def write_draws(fit: "Result", path: Path) -> None:
-    check_destination(path)
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """`replacing`, with a failure in the user's terms."""
     try:
         with replacing(path) as temporary:
-            match path.suffix.lower():
-                case ".nc":
-                    fit.to_arviz().to_netcdf(str(temporary))
-                case ".csv":
-                    from ppl.results.frames import write_csv
-
-                    write_csv(fit.draws(), temporary)
-                case _:
-                    fit.draws().write_parquet(temporary, compression="lz4", statistics=False)
+            yield temporary
     except OSError as error:
         raise _unwritable(path, _reason(error)) from None
+
+
+def write_draws(fit: "Result", path: Path) -> None:
+    check_destination(path)
+    with writing(path) as temporary:
+        if path.suffix.lower() == ".nc":
+            fit.to_arviz().to_netcdf(str(temporary))
+        else:
+            _write_frame(fit.draws(), temporary, path.suffix)
+
+
+def write_summary(fit: "Result", path: Path) -> None:
+    check_destination(path, SUMMARY_FORMATS)
+    with writing(path) as temporary:
+        _write_frame(fit.summary(probabilities=True), temporary, path.suffix)
+
+
+def _write_frame(frame: "pl.DataFrame", path: Path, suffix: str) -> None:
+    from ppl.results.frames import write_csv
+
+    if suffix.lower() == ".csv":
+        write_csv(frame, path)
+    else:
+        frame.write_parquet(path, compression="lz4", statistics=False)
 
 
 class _Rehearsed(Exception):

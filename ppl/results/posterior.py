@@ -1,11 +1,13 @@
 """What inference hands to the summaries: plain data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ppl.results.statistics import Statistics
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,20 @@ class Exact:
 
 
 @dataclass(frozen=True)
+class Streamed:
+    """Stands for draws that are not stored: `length` of each chain.
+
+    `recompute` gives them, if they follow from what is stored. The summary saw `summarised` draws
+    in all or, if it is `averaged`, the probabilities of each value at those draws.
+    """
+
+    length: int
+    recompute: Callable[[], NDArray[np.float64]] | None
+    summarised: int = 0
+    averaged: bool = False
+
+
+@dataclass(frozen=True)
 class Variable:
     """`draws` is (chain, draw, *axes). Booleans are 0 and 1, and labels are their positions.
 
@@ -40,6 +56,8 @@ class Variable:
     `point`, they are equal only because the unknowns were held at their mode.
     A `summary`, shaped like the axes, is reported in place of the draws' own. `probabilities` is
     (*axes, category), with one entry for each of `categories`, or for false and true.
+    `statistics` are those of the draws, if they are known already, for all elements in a row.
+    A variable that is `streamed` has an empty axis of draws.
     """
 
     name: str
@@ -52,6 +70,13 @@ class Variable:
     point: bool = False
     summary: Exact | None = None
     probabilities: NDArray[np.float64] | None = None
+    statistics: Statistics | None = None
+    streamed: Streamed | None = None
+
+    @property
+    def sample_shape(self) -> tuple[int, int]:
+        """The numbers of chains, and of draws in each, stored or not."""
+        return len(self.draws), self.streamed.length if self.streamed else self.draws.shape[1]
 
 
 @dataclass(frozen=True)
@@ -82,7 +107,10 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class Posterior:
-    """`sampler_statistics` are (chain, draw) arrays under ArviZ's names, such as `diverging`."""
+    """`sampler_statistics` are (chain, draw) arrays under ArviZ's names, such as `diverging`.
+
+    Where `keep` names variables, only these go into tables and files of draws.
+    """
 
     variables: tuple[Variable, ...]
     plan: tuple[PlanStep, ...]
@@ -94,3 +122,4 @@ class Posterior:
     interrupted: bool = False
     log_evidence: float | None = None
     approximate: bool = False
+    keep: tuple[str, ...] = ()

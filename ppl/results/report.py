@@ -63,7 +63,7 @@ def checks(posterior: Posterior, page: Page) -> str:
 def _run(posterior: Posterior, page: Page) -> str:
     facts = [f"seed {posterior.seed}"]
     if posterior.plan and posterior.variables:
-        chains, length = posterior.variables[0].draws.shape[:2]
+        chains, length = posterior.variables[0].sample_shape
         if posterior.sampler_statistics:
             facts.insert(0, f"{_counted(chains, 'chain')} of {_counted(length, 'draw')}")
         else:
@@ -74,23 +74,29 @@ def _run(posterior: Posterior, page: Page) -> str:
     return "\n".join(page.wrap(line) for line in (", ".join(facts), times) if line)
 
 
-def verdict(posterior: Posterior, page: Page) -> str:
-    found = findings(posterior)
+def headline(posterior: Posterior) -> str:
     if not is_trusted(posterior):
-        headline = "do not trust these results."
-    elif posterior.approximate:
-        headline = "these results are approximate."
-    elif found:
-        headline = "the diagnostics pass, with these notes."
-    elif _is_solved(posterior):
-        headline = "the posterior was computed exactly."
-    else:
-        headline = "the diagnostics found no problem."
-    lines = [page.wrap(f"Verdict: {headline}")]
+        return "do not trust these results."
+    if posterior.approximate:
+        return "these results are approximate."
+    if findings(posterior):
+        return "the diagnostics pass, with these notes."
+    if _is_solved(posterior):
+        return "the posterior was computed exactly."
+    return "the diagnostics found no problem."
+
+
+def listed(found: Sequence[Finding], page: Page) -> list[str]:
+    lines = []
     for finding in found:
         lines.append(page.wrap(finding.message, "  ! " if finding.fatal else "  - "))
         if finding.advice:
             lines.append(page.wrap(finding.advice, "    "))
+    return lines
+
+
+def verdict(posterior: Posterior, page: Page) -> str:
+    lines = [page.wrap(f"Verdict: {headline(posterior)}"), *listed(findings(posterior), page)]
     if failed := sum(not check.passed for check in posterior.checks):
         lines.append(f"{failed} of {_counted(len(posterior.checks), 'check')} failed.")
     return "\n".join(lines)

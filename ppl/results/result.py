@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import sys
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from ppl.diagnostics import did_you_mean
 from ppl.results import report
-from ppl.results.elements import STATISTICS, Elements
+from ppl.results.elements import ALL_CATEGORIES, MAX_PROBABILITIES, STATISTICS, Elements
 from ppl.results.posterior import Posterior
 from ppl.results.text import Page
 
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
     import polars as pl
 
 _NAMES_SEARCHED_FOR_A_HINT = 5_000
+# Shorter arrays are written as JSON sooner than Polars is loaded.
+_LONG_ARRAY = 20_000
+# Of draws that were not stored, and are computed again for a table or a file.
+_MOST_RECOMPUTED_BYTES = 4e9
 
 
 class Result:
@@ -42,6 +47,11 @@ class Result:
         """Whether the method was one whose error more draws would not remove."""
         return self.posterior.approximate
 
+    @property
+    def elements(self) -> list[Elements]:
+        """Each reported variable, with its draws and its statistics."""
+        return list(self._variables.values())
+
     def __iter__(self) -> Iterator[str]:
         """The names of the reported variables."""
         return iter(self._variables)
@@ -50,12 +60,13 @@ class Result:
         """The draws (chain, draw, *axes) of a variable, or (chain, draw) of one element.
 
         If only some elements exist, as with a column's imputed cells, the rest are masked.
+        Draws that were not stored are computed again, where they can be.
         """
         if name not in self._variables:
             for elements in self._owners(name):
                 if name in elements.names:
                     return elements.typed(elements.draws[..., elements.names.index(name)])
-        elements = self._find(name)
+        elements = self._find(name).stored()
         variable = elements.variable
         if variable.present is None or not elements.is_partial:
             return elements.typed(variable.draws)
@@ -76,23 +87,62 @@ class Result:
         hint = did_you_mean(str(name), siblings[:_NAMES_SEARCHED_FOR_A_HINT] or self._variables)
         raise KeyError(f"`{name}` is not a reported variable" + (f"; {hint}" if hint else ""))
 
-    def summary(self) -> pl.DataFrame:
-        """A row for each element: `variable` and its statistics, null where undefined."""
+    def _distinct(self) -> list[Elements]:
+        """Without the queries that merely name an element of an array."""
+        return [
+            elements
+            for name, elements in self._variables.items()
+            if not any(name in owner.names for owner in self._owners(name))
+        ]
+
+    def summary(self, *, probabilities: bool = False) -> pl.DataFrame:
+        """A row for each element: `variable` and its statistics, null where undefined.
+
+        `probabilities` adds those of the values of finite variables, as `write_summary` does.
+        """
         from ppl.results.frames import summary_frame
 
-        return summary_frame(list(self._variables.values()))
+        return summary_frame(self._distinct(), probabilities)
+
+    def write_summary(self, path: str | os.PathLike[str]) -> None:
+        """Writes the summary of every element as `.csv` or `.parquet`."""
+        from ppl.results.output import write_summary
+
+        write_summary(self, Path(path))
+
+    @property
+    def exported(self) -> list[str]:
+        """The variables in `draws`, `write` and `to_arviz`: those to keep, if any were named.
+
+        Otherwise those that are stored, and then the smallest that can be computed again.
+        """
+        if self.posterior.keep:
+            chosen = {name for name in self.posterior.keep if self._variables[name].is_stored}
+            return [name for name in self if name in chosen]
+        chosen, room = set(self), _MOST_RECOMPUTED_BYTES
+        for variable in sorted(
+            self.posterior.variables, key=lambda v: len(self._variables[v.name])
+        ):
+            if variable.streamed:
+                room -= 8 * math.prod((*variable.sample_shape, *variable.draws.shape[2:]))
+                if room < 0 or self.posterior.interrupted or variable.streamed.recompute is None:
+                    chosen.remove(variable.name)
+        return [name for name in self if name in chosen]
+
+    def _with_draws(self) -> list[Elements]:
+        return [self._variables[name].stored() for name in self.exported]
 
     def draws(self) -> pl.DataFrame:
         """A row for each draw: `chain`, `draw`, then a column for each element."""
         from ppl.results.frames import draws_frame
 
-        return draws_frame(list(self._variables.values()))
+        return draws_frame(self._with_draws())
 
     def to_arviz(self) -> Any:
         """The draws and the sampler's statistics, for ArviZ."""
         from ppl.results.arviz_export import to_arviz
 
-        return to_arviz(list(self._variables.values()), self.posterior)
+        return to_arviz(self._with_draws(), self.posterior)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Writes the draws as `.parquet`, `.csv` or `.nc` (ArviZ), by the file's extension."""
@@ -102,14 +152,24 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as `--json` prints it: plain values, with None for what is undefined."""
+        variables = {
+            name: record for elements in self._distinct() for name, record in _records(elements)
+        }
+        return {"variables": variables} | self.about_run()
+
+    def variables_json(self) -> Iterator[str]:
+        """The `variables` of `to_dict` as JSON, quickly and a piece at a time."""
+        yield "{"
+        members = (piece for elements in self._distinct() for piece in _json_members(elements))
+        for number, piece in enumerate(filter(None, members)):
+            yield ", " * (number > 0) + piece
+        yield "}"
+
+    def about_run(self) -> dict[str, Any]:
+        """All of `to_dict` but the variables."""
         posterior = self.posterior
         diverging = posterior.sampler_statistics.get("diverging", ())
         return {
-            "variables": {
-                name: record
-                for elements in self._variables.values()
-                for name, record in zip(elements.names, _records(elements), strict=True)
-            },
             "plan": [asdict(step) | {"variables": list(step.variables)} for step in posterior.plan],
             "approximate": posterior.approximate,
             "diagnostics": {
@@ -137,12 +197,29 @@ class Result:
         page = Page.for_stream(sys.stdout)
         return report.paragraphs(self.estimates(page), report.conclusion(self.posterior, page))
 
+    def _repr_html_(self) -> str:
+        from ppl.report.notebook import of_result
+
+        return of_result(self)
+
 
 def _finite(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def _records(elements: Elements) -> list[dict[str, Any]]:
+def _json_members(elements: Elements) -> Iterator[str]:
+    count = len(elements.categories or ())
+    if len(elements) < _LONG_ARRAY or count > min(
+        ALL_CATEGORIES, MAX_PROBABILITIES / len(elements)
+    ):
+        yield json.dumps(dict(_records(elements)), allow_nan=False)[1:-1]
+    else:
+        from ppl.results.frames import json_members
+
+        yield from json_members(elements)
+
+
+def _records(elements: Elements) -> Iterator[tuple[str, dict[str, Any]]]:
     table = np.column_stack([elements.statistics[name] for name in STATISTICS])
     cells = table.astype(object)
     cells[~np.isfinite(table)] = None
@@ -151,4 +228,4 @@ def _records(elements: Elements) -> list[dict[str, Any]]:
         for element, record in enumerate(records):
             shares = elements.probabilities(element)
             record["probs"] = shares if shares and math.isfinite(sum(shares.values())) else None
-    return records
+    return zip(elements.names, records, strict=True)

@@ -1,7 +1,7 @@
 """Summaries and convergence statistics of draws."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -31,6 +31,14 @@ class Statistics:
     ess_bulk: Floats
     ess_tail: Floats
     rhat: Floats
+
+    def __getitem__(self, elements: "slice | NDArray[np.intp]") -> "Statistics":
+        return Statistics(*(values[elements] for values in vars(self).values()))
+
+    @staticmethod
+    def joined(parts: Sequence["Statistics"]) -> "Statistics":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Statistics(*map(np.concatenate, columns))
 
 
 def summarise(draws: Floats, threads: int = 1) -> Statistics:

@@ -22,7 +22,7 @@ _BATCHES = 64, 256
 
 def block_length(chains: int, elements: int) -> int:
     """How many draws of each chain to compute at a time, if each has so many elements."""
-    return math.ceil(np.clip(_BLOCK_VALUES // max(elements, 1), *_BLOCK_DRAWS) / chains)
+    return math.ceil(int(np.clip(_BLOCK_VALUES // max(elements, 1), *_BLOCK_DRAWS)) / chains)
 
 
 def blocks(chains: int, draws: int, elements: int) -> Iterator[slice]:
@@ -78,8 +78,7 @@ class Stream:
 
     def add(self, block: Floats) -> None:
         """The next draws (chain, draw, element): `block_length` of them, or more."""
-        if block.strides[2] != block.itemsize or block.dtype != np.float64:
-            block = np.ascontiguousarray(block, np.float64)
+        block = _by_rows(block)
         chains, length, _ = block.shape
         if length and not self.draws:
             self._origins[:] = np.where(np.isfinite(block[0, 0]), block[0, 0], 0.0)
@@ -146,11 +145,19 @@ class Stream:
         return np.where(np.isfinite(self._squares), self._quantile(slice(None), level), np.nan)
 
     @np.errstate(all="ignore")
+    def _offset(self) -> Floats:
+        used = self._sums[: math.ceil(self.draws / self._batch_length)]
+        return np.asarray(used.sum(axis=(0, 1)) / (self._chains * self.draws))
+
+    def mean(self) -> Floats:
+        return self._origins + self._offset()
+
+    @np.errstate(all="ignore")
     def statistics(self) -> Statistics:
         """The bulk ESS and R-hat are those of the values themselves, and not of their ranks."""
         chains, length = self._chains, self._batch_length
         total, half = chains * self.draws, self.draws // length // 2 * length
-        offset = self._sums[: math.ceil(self.draws / length)].sum(axis=(0, 1)) / total
+        offset = self._offset()
         variance = np.maximum(self._squares / total - offset**2, 0.0)
         sd = np.sqrt(variance * total / (total - 1))
         batch_variance, between, tail_time = self._spreads()
@@ -161,7 +168,9 @@ class Stream:
         return Statistics(
             self._origins + offset,
             sd,
-            *map(self.quantile, (0.05, 0.5, 0.95)),
+            self.quantile(0.05),
+            self.quantile(0.5),
+            self.quantile(0.95),
             mcse_mean=np.where(sd == 0, 0.0, sd * np.sqrt(time / total)),
             ess_bulk=total / time,
             ess_tail=total / np.maximum(tail_time, 1 / np.log10(total)),
@@ -189,9 +198,15 @@ class Stream:
 
 def count_categories(block: Floats, low: int, totals: Floats) -> None:
     """Adds the draws (chain, draw, element) of whole numbers to `totals` (element, category)."""
-    for chain in block:
-        for row in chain:
-            _native("add_categories")(row, len(row), low, totals.shape[1], totals)
+    block = _by_rows(block)
+    strides = np.array(block.strides) // block.itemsize
+    _native("add_categories")(_from(block, 0), strides, *block.shape, low, totals.shape[1], totals)
+
+
+def _by_rows(block: Floats) -> Floats:
+    """With each draw's elements side by side."""
+    is_fit = block.strides[2] == block.itemsize and block.dtype == np.float64
+    return block if is_fit else np.ascontiguousarray(block, np.float64)
 
 
 def _from(array: NDArray[Any], element: int) -> int:

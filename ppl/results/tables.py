@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +22,21 @@ _STAND_IN = "~"
 Row = Sequence[str] | str
 
 
+class Table(NamedTuple):
+    """The first row is the header. `ragged` and `optional` are columns, as `align` takes them."""
+
+    rows: list[Row]
+    ragged: int
+    optional: tuple[int, ...] = ()
+
+
 def tables(variables: Sequence[Elements], page: Page) -> Iterator[str]:
-    drawn = [elements for elements in variables if elements.has_draws]
+    for rows, ragged, optional in contents(variables, page):
+        yield align(rows, page, ragged=ragged, optional=optional)
+
+
+def contents(variables: Sequence[Elements], page: Page) -> Iterator[Table]:
+    drawn = [elements for elements in variables if elements.has_summary]
     exact = [elements for elements in drawn if elements.variable.exact]
     random = [elements for elements in drawn if not elements.variable.exact]
     numeric = [elements for elements in random if elements.variable.kind in ("real", "int")]
@@ -34,13 +48,13 @@ def tables(variables: Sequence[Elements], page: Page) -> Iterator[str]:
             cell.startswith(_STAND_IN) for row in rows if isinstance(row, list) for cell in row[3:6]
         ):
             rows.append(f"  ({_STAND_IN} marks a quantile that is estimated from the draws)")
-        yield align(rows, page, ragged=8, optional=(4, 8))
+        yield Table(rows, 8, (4, 8))
     if finite:
         header = ["", "value", "probability", "ESS", "R-hat"]
-        yield align([header, *_rows(finite, _probability_rows, page)], page, ragged=1)
+        yield Table([header, *_rows(finite, _probability_rows, page)], 1)
     for point, title in ((True, "value at the mode"), (False, "exact value")):
         if fixed := [elements for elements in exact if elements.variable.point == point]:
-            yield align([["", title], *_rows(fixed, _exact_rows, page)], page, ragged=1)
+            yield Table([["", title], *_rows(fixed, _exact_rows, page)], 1)
 
 
 def _rows(
@@ -56,6 +70,15 @@ def _rows(
         if how:
             rest = len(elements) - len(chosen)
             yield page.wrap(f"... {rest:,} more of {elements.variable.name} (shown: {how})", "  ")
+            if elements.variable.kind == "bool" and not elements.variable.exact:
+                yield page.wrap(_certainties(elements), "      ")
+
+
+def _certainties(elements: Elements) -> str:
+    chances = elements.statistics["mean"]
+    high, low = (np.count_nonzero(side) for side in (chances >= 0.95, chances <= 0.05))
+    rest = len(elements) - high - low
+    return f"{high:,} at 0.95 or more, {low:,} at 0.05 or less, and {rest:,} in between"
 
 
 def _notable(elements: Elements) -> tuple[list[int], str]:
@@ -105,7 +128,7 @@ def _numeric_rows(elements: Elements, element: int, page: Page) -> list[Row]:
             for name, value in zip(QUANTILES, quantiles, strict=True)
         ),
         *_diagnostics(elements, element),
-        histogram(draws, is_integer, page.bars) if finite and sd else "",
+        histogram(draws, is_integer, page.bars) if finite and sd and draws.size else "",
     ]
     if finite:
         return [row]
@@ -114,9 +137,9 @@ def _numeric_rows(elements: Elements, element: int, page: Page) -> list[Row]:
 
 
 def _probability_rows(elements: Elements, element: int, page: Page) -> list[Row]:
-    shares = list(elements.probabilities(element).items())
+    shares = list(elements.probabilities(element).items()) or [("-", math.nan)]
     if elements.variable.kind == "bool":
-        shares = shares[1:]
+        shares = shares[-1:]
     elif len(shares) > _LABELS_SHOWN + 1:
         shares.sort(key=lambda pair: -pair[1])
         rest = sum(share for _, share in shares[_LABELS_SHOWN:])

@@ -43,6 +43,14 @@ class Page(NamedTuple):
         )
 
 
+def in_prose(names: Sequence[str], count: int | None = None, most: int = 6) -> str:
+    """The first few of `count` names, quoted, as a sentence would list them."""
+    shown = [f"`{name}`" for name in names[:most]]
+    if rest := (count or len(names)) - len(shown):
+        shown.append(f"{rest:,} more")
+    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else shown[0]
+
+
 def cells(text: str) -> int:
     """How many columns of a terminal the text takes."""
     if text.isascii():

@@ -10,6 +10,7 @@ from ppl.runtime.jit import Pointer, advance, kernel, summing_kernel
 
 # One word counts a batch's draws in the lower tail, and in units of this those in the upper.
 _UPPER = 1 << 16
+_TILE = 256
 
 
 @kernel
@@ -65,11 +66,24 @@ def add_tails(
 
 
 @kernel
-def add_categories(values: Pointer, count: int, low: int, size: int, totals: Pointer) -> None:
-    """Counts one draw of each element, in `totals` (element, category)."""
-    for i in range(count):
-        if low <= values[i] < low + size:
-            totals[i * size + int(values[i]) - low] += 1.0
+def add_categories(
+    block: Pointer,
+    strides: Pointer,
+    chains: int,
+    draws: int,
+    count: int,
+    low: int,
+    size: int,
+    totals: Pointer,
+) -> None:
+    """`totals` is (element, category). A few elements at a time stay in the processor's cache."""
+    for first in range(0, count, _TILE):
+        for chain in range(chains):
+            for draw in range(draws):
+                values = advance(block, chain * strides[0] + draw * strides[1])
+                for i in range(first, min(first + _TILE, count)):
+                    if low <= values[i] < low + size:
+                        totals[i * size + int(values[i]) - low] += 1.0
 
 
 @kernel
@@ -240,7 +254,7 @@ def tail_times(
 EXPORTS = {
     "add_block": (add_block, "void(f8*,i8*,i8,i8,i8,i8*,i8,f8*,f8*,f8*)"),
     "add_tails": (add_tails, "void(f8*,i8*,i8,i8,i8,i8*,i8,f8*,f8*,u4*)"),
-    "add_categories": (add_categories, "void(f8*,i8,i8,i8,f8*)"),
+    "add_categories": (add_categories, "void(f8*,i8*,i8,i8,i8,i8,i8,f8*)"),
     "count_below": (count_below, "void(f8*,f8*,i8,i8,f8*,i8)"),
     "read_quantile": (read_quantile, "void(f8*,f8*,i8,i8,f8,f8*)"),
     "move_edges": (move_edges, "void(f8*,f8*,i8,i8,f8*,f8*)"),

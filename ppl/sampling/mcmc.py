@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ppl.native.library import load_library
 from ppl.progress import Progress
 from ppl.results.posterior import Finding
+from ppl.results.statistics import Statistics
 from ppl.runtime import chain as layout
 from ppl.sampling import convergence
 from ppl.sampling.chains import Chains
@@ -29,6 +30,7 @@ class Run:
     One iteration in `thinning` was kept. Without coordinates, `lp` is the only sampler statistic.
     `seconds` leaves out loading the libraries and the last look at the draws.
     `gradients` counts every evaluation of the target, in warm-up and retries too.
+    `values` and `statistics` are those of the target's own unknowns, if the run has them.
     """
 
     positions: Floats
@@ -39,6 +41,8 @@ class Run:
     metric: str
     gradients: int
     thinning: int = 1
+    values: Floats | None = None
+    statistics: Statistics | None = None
 
 
 def sample(target: Target, settings: Settings, progress: Progress) -> Run:
@@ -60,13 +64,14 @@ class _Sampling:
         self._labels: Finding | None = None
 
     def run(self) -> Run:
-        chains, interrupted = self._chains, False
+        chains, interrupted, own = self._chains, False, None
         try:
             chains.reserve(self._settings.draws or 0)
             chains.settle_coordinates()
             self._restarts = chains.leave_minor_modes()
             chains.agree_on_rotation()
-            findings = self._findings(self._draw_enough())
+            findings = self._findings(assessment := self._draw_enough())
+            own = None if self._labels else assessment
         except KeyboardInterrupt:
             self._finished, interrupted = time.perf_counter(), True
         finally:
@@ -85,6 +90,8 @@ class _Sampling:
             metric=self._describe_metric(),
             gradients=sum(member.state.gradients for member in chains.members),
             thinning=chains.thinning,
+            values=own.values if own else None,
+            statistics=own.statistics if own else None,
         )
 
     def _draw_enough(self) -> Assessment:

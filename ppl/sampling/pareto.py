@@ -62,7 +62,7 @@ def resample(log_weights: Floats, count: int, random: np.random.Generator) -> ND
     """Systematic, so repeats stay side by side, where the effective sample size sees them."""
     totals = np.cumsum(np.exp(log_weights - log_weights.max()))
     chosen = np.searchsorted(totals, (np.arange(count) + random.random()) * totals[-1] / count)
-    return np.minimum(chosen, len(totals) - 1)
+    return np.asarray(np.minimum(chosen, len(totals) - 1))
 
 
 def trustworthy(k: float, draws: int) -> bool:

@@ -1,16 +1,21 @@
 """The options of a Markov chain run. Loads no NumPy."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from ppl.diagnostics import Diagnostic, PplError
 
 METHODS = ("nuts", "hmc", "mala", "metropolis")
 METRICS = ("auto", "diagonal", "low-rank", "dense")
+GIGABYTE = 10**9
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """`draws` and `warmup` are for each chain. Where one is `None`, the run decides."""
+    """`draws` and `warmup` are for each chain. Where one is `None`, the run decides.
+
+    `memory` is the budget for stored draws in gigabytes, and `keep` names those to store anyway.
+    """
 
     method: str = "nuts"
     chains: int = 4
@@ -20,6 +25,9 @@ class Settings:
     threads: int = 1
     metric: str = "auto"
     target_accept: float | None = None
+    memory: float = 1.0
+    keep: tuple[str, ...] = ()
+    checkpoint: Path | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (("method", METHODS), ("metric", METRICS)):
@@ -31,6 +39,8 @@ class Settings:
                 raise self._invalid(name, f"between {least:,} and {most:,}")
         if self.target_accept is not None and not 0 < self.target_accept < 1:
             raise self._invalid("target_accept", "above 0 and below 1")
+        if not 0 < self.memory < 1e6:
+            raise self._invalid("memory", "a number of gigabytes above 0")
 
     def _invalid(self, name: str, expected: str) -> PplError:
         message = f"`{name}` must be {expected}, but it is {getattr(self, name)!r}"

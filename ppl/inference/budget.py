@@ -1,0 +1,65 @@
+"""Which values have their draws stored."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from ppl.diagnostics import Diagnostic, PplError, did_you_mean
+from ppl.ir import Node
+from ppl.ir.model import Report, Variable
+from ppl.results import posterior
+from ppl.results.posterior import Finding
+from ppl.results.text import in_prose
+from ppl.sampling.settings import GIGABYTE
+
+# Of draws that are asked for by name, whatever the budget.
+MAX_DRAW_BYTES = 8 * GIGABYTE
+# Where names are given, the others are stored only if that takes next to nothing.
+_SHARE_OF_UNNAMED = 1 / 16
+
+
+class Budget(NamedTuple):
+    memory: float = GIGABYTE
+    keep: Collection[str] = ()
+
+    def check_names(self, reports: Sequence[Report]) -> None:
+        names = [report.name for report in reports]
+        for name in self.keep:
+            if name not in names:
+                array = name.partition("[")[0]
+                hint = f"keep the whole of `{array}`" if array in names else None
+                message = f"`{name}` cannot be kept, since it is not a reported variable"
+                raise PplError(Diagnostic("E0653", message, hint=hint or did_you_mean(name, names)))
+
+    def stored(self, sizes: Mapping[Node, int], kept: Collection[Node], draws: int) -> set[Node]:
+        """Those that are `kept`, and of the others the smallest, as far as they fit."""
+        room = self.memory * (_SHARE_OF_UNNAMED if self.keep else 1)
+        chosen = set(kept)
+        for node in sorted((node for node in sizes if node not in kept), key=sizes.__getitem__):
+            room -= 8 * draws * sizes[node]
+            if room >= 0 or sizes[node] <= 1:
+                chosen.add(node)
+        return chosen
+
+
+def refuse_excess(asked: Sequence[tuple[Report | Variable, int]], draws: int) -> None:
+    """Each comes with its number of elements."""
+    if 8 * draws * sum(size for _, size in asked) > MAX_DRAW_BYTES:
+        largest, _ = max(asked, key=lambda pair: pair[1])
+        message = (
+            f"the draws would take over {MAX_DRAW_BYTES // GIGABYTE} GB, "
+            f"most of it for `{largest.name}`"
+        )
+        hint = "take fewer draws, or read its summary, which needs none to be stored"
+        raise PplError(Diagnostic("E0411", message, largest.span, hint))
+
+
+def storage_note(variables: Sequence[posterior.Variable]) -> Finding | None:
+    streamed = {v.name: v.streamed for v in variables if v.streamed and (v.statistics or v.summary)}
+    if not streamed:
+        return None
+    message = f"To save memory, the draws of {in_prose(list(streamed))} are not stored."
+    if counts := [found.summarised for found in streamed.values() if found.summarised]:
+        message += f" The summaries were accumulated from {min(counts):,} draws."
+    if averaged := [name for name, found in streamed.items() if found.averaged]:
+        message += f" Those of {in_prose(averaged)} average the conditional probabilities."
+    return Finding(message, "`--keep NAME` stores a variable's draws.")
