@@ -6,6 +6,7 @@ from ppl import ir
 from ppl.analysis.dependence import parents, reachable, variables_read
 from ppl.binding.problem import Problem
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.inference.budgeted import Reported
 from ppl.inference.reporting import Reporter
 from ppl.ir.model import (
     Check,
@@ -20,15 +21,14 @@ from ppl.sampling.target import Floats
 _PRIOR_DRAWS = 4000
 
 
-def run_checks(problem: Problem, posterior: Reporter, seed: int) -> tuple[CheckResult, ...]:
+def run_checks(problem: Problem, posterior: Reported, seed: int) -> tuple[CheckResult, ...]:
     checks = problem.model.checks
     statistics = [statistic for check in checks for statistic in check.statistics]
     values: dict[Statistic, Floats] = {}
     for of_prior in (False, True):
         if chosen := [s for s in statistics if s.of_prior == of_prior]:
-            source = _prior(problem, chosen, seed) if of_prior else posterior
-            draws = source.draws([statistic.report for statistic in chosen])
-            values |= {s: _summarised(s, x) for s, x in zip(chosen, draws, strict=True)}
+            source = posterior.of_prior(_prior(problem, chosen, seed)) if of_prior else posterior
+            values |= {statistic: source.statistic(statistic) for statistic in chosen}
     return tuple(_result(problem, check, values) for check in checks)
 
 
@@ -43,12 +43,6 @@ def _prior(problem: Problem, statistics: list[Statistic], seed: int) -> Reporter
             message = "a `prior.` statistic cannot take this statement into account"
             raise PplError(Diagnostic("E0503", message, statement.span, "check the posterior"))
     return Reporter(problem, None, np.empty((1, _PRIOR_DRAWS, 0)), seed + 1)
-
-
-def _summarised(statistic: Statistic, draws: Floats) -> Floats:
-    if statistic.kind == "quantile":
-        return np.asarray(np.quantile(draws, statistic.probability, axis=(0, 1)))
-    return np.asarray(draws.std(axis=(0, 1)) if statistic.kind == "sd" else draws.mean(axis=(0, 1)))
 
 
 def _result(problem: Problem, check: Check, values: dict[Statistic, Floats]) -> CheckResult:
