@@ -18,9 +18,14 @@ class Sizes:
     def __init__(self, known: Mapping[str, int]) -> None:
         self._known = known
         self._assumed: dict[Node, float] = {}
+        self._prices: dict[Node, float] = {}
 
     def assume(self, size: Node, value: float) -> None:
         self._assumed[size] = value
+
+    def price(self, plan: Node, cost: float) -> None:
+        """What each call of a solver that follows this plan costs."""
+        self._prices[plan] = cost
 
     def of(self, size: Node) -> float:
         if size in self._assumed:
@@ -62,6 +67,8 @@ class Sizes:
         cost: float = own_cost(node)
         if pairs := pairs_gathered(node):
             cost = _GATHER_COST * self.of(pairs) + self.elements(node.shape)
+        elif node.op == "solver" and node.args[2] in self._prices:
+            cost = self._prices[node.args[2]] + self.elements(node.shape)
         elif node.op in ("routine", "solver"):
             cost = self.elements(node.shape) * self.of(node.shape[0]) ** (node.op == "routine")
         return cost * self.iterations(node.free)

@@ -20,6 +20,8 @@ from ppl.transform.sums import factors
 
 # Multiply-adds for a factorisation that is done once.
 MAX_COST_ONCE = 2e10
+# In each of the solver's two calls for a gradient. Its products do not fill vector lanes.
+_INSTRUCTIONS_FOR_A_PRODUCT = 2
 
 
 class _Entry(NamedTuple):
@@ -153,6 +155,7 @@ class System:
         if isinstance(schedule, sparse_normal.TooCostly):
             raise Obstacle(f"factorising its precision would take over {limit:,.0f} steps")
         self.count, self.program = size, problem.provide(schedule.program)
+        problem.sizes.price(self.program, _INSTRUCTIONS_FOR_A_PRODUCT * schedule.cost)
         self._state_size, self._scratch = map(
             problem.provide_number, (schedule.state_size, schedule.scratch_size)
         )

@@ -32,6 +32,7 @@ from ppl.runtime.sweeps import FEWEST_SWEEPS, close_readings, read_level
 from ppl.runtime.vectors import add_multiple, scale
 
 _MAX_AGE = 700
+_MANY_SCALES, _SMALL_CHANGE = 1000, 0.2
 # Up to this level a random walk has no metric yet, and moves one coordinate at a time.
 _EXPLORING_LEVELS = 4
 
@@ -94,9 +95,13 @@ def _has_settled(chain: State, effort: float) -> bool:
         return True
     if effort > 0.8 and dense_is_cheap(chain) and not can_fit_dense(chain):
         return False
-    change = 0.0
+    change = squares = 0.0
     for i in range(chain.dimension):
-        change = max(change, abs(math.log(chain.scales[i] / chain.old_scales[i])))
+        own = abs(math.log(chain.scales[i] / chain.old_scales[i]))
+        change, squares = max(change, own), squares + own * own
+    # Among thousands of scales, a few long tails will always have moved by chance.
+    if chain.dimension >= _MANY_SCALES and squares < _SMALL_CHANGE**2 * chain.dimension:
+        change *= 0.7
     # The more a draw costs, the more a better metric can save.
     enough = 70.0 * effort
     if chain.method in (MALA, METROPOLIS):
