@@ -60,3 +60,12 @@ def pick(index: Node, log_weight: Node, key: Node) -> Node:
         return ir.convert(ir.lt(uniform(key), ir.sigmoid(ir.sub(second, first))), ir.INT)
     logs = ir.get(ir.tabulate([index], log_weight), index)
     return pick_by_weight(index, ir.exp(ir.sub(logs, ir.reduce("max", index, logs))), key)
+
+
+def probability(index: Node, log_weight: Node) -> Node:
+    """That `pick` gives this value of the index."""
+    if ir.is_const(ir.size_of(index), 2):
+        first, second = (ir.substitute(log_weight, {index: ir.const(k)}) for k in (0, 1))
+        gap = ir.sub(second, first)
+        return ir.sigmoid(ir.select(ir.eq(index, 1), gap, ir.neg(gap)))
+    return ir.exp(ir.sub(log_weight, ir.reduce("logsumexp", index, log_weight)))

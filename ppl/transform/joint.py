@@ -42,6 +42,7 @@ class Joint:
     """It starts with the evidence alone; `add_prior` brings in a variable's own statements.
 
     `recoveries` draw the variables that were taken out, given those that were left at the time.
+    `conditionals` give some of them the probability of a case, which is the last position.
     """
 
     def __init__(self, model: Model) -> None:
@@ -49,6 +50,7 @@ class Joint:
         self._resolve = Resolver(lambda draw: [], kept=lambda variable: bool(variable.draws))
         self._plain = ir.Rewriter(_plain)
         self.recoveries: dict[Variable, Reader] = {}
+        self.conditionals: dict[Variable, Reader] = {}
         self._terms: dict[Term, None] = {}
         self._by_variable: dict[Variable, dict[Term, None]] = {}
         for statement in model.statements:
@@ -63,6 +65,7 @@ class Joint:
     def copy(self) -> "Joint":
         other = copy.copy(self)
         other.recoveries, other._terms = dict(self.recoveries), dict(self._terms)
+        other.conditionals = dict(self.conditionals)
         other._by_variable = {v: dict(terms) for v, terms in self._by_variable.items()}
         return other
 

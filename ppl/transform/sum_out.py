@@ -20,7 +20,7 @@ from ppl.analysis.terms import (
 )
 from ppl.ir import Node
 from ppl.ir.model import Variable
-from ppl.transform.chance import key_at, pick
+from ppl.transform.chance import key_at, pick, probability
 from ppl.transform.joint import Joint
 
 # The sum is written out for each combination of the other discrete values that it reads.
@@ -138,6 +138,9 @@ def sum_out(joint: Joint, variable: Variable, finite: Mapping[Variable, Values],
     drawn = values.at(pick(case, score, key_at(key, at)), variable.type)
     joint.recoveries[variable] = lambda where: ir.substitute(
         drawn, dict(zip(at, where, strict=True))
+    )
+    joint.conditionals[variable] = lambda where: ir.substitute(
+        probability(case, score), dict(zip((*at, case), where, strict=True))
     )
 
 
