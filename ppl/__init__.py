@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from ppl.api import Model, compile, load
     from ppl.bound import BoundModel
     from ppl.diagnostics import Diagnostic, PplError
+    from ppl.experiment.analysis import analyse_experiment
+    from ppl.experiment.result import Experiment
     from ppl.explain.explanation import Explanation
     from ppl.fit import Fit
     from ppl.inference.protocol import Draws, Engine, LogDensity, Request
@@ -21,6 +23,7 @@ __all__ = [
     "Diagnostic",
     "Draws",
     "Engine",
+    "Experiment",
     "Explanation",
     "Finding",
     "Fit",
@@ -29,6 +32,7 @@ __all__ = [
     "PplError",
     "Request",
     "__version__",
+    "analyse_experiment",
     "compile",
     "load",
 ]
@@ -41,6 +45,8 @@ _HOMES = {
     "Diagnostic": "ppl.diagnostics",
     "PplError": "ppl.diagnostics",
     "Explanation": "ppl.explain.explanation",
+    "analyse_experiment": "ppl.experiment.analysis",
+    "Experiment": "ppl.experiment.result",
     "Fit": "ppl.fit",
     "Draws": "ppl.inference.protocol",
     "Engine": "ppl.inference.protocol",
