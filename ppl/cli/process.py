@@ -50,9 +50,9 @@ class Process:
             raise KeyboardInterrupt
 
 
-def show(text: str) -> None:
+def show(text: str, end: str = "\n") -> None:
     """A result, on standard output. A reader that has left, such as `head`, is no error."""
-    error = _print(text, sys.stdout)
+    error = _print(text, sys.stdout, end)
     if error and not isinstance(error, BrokenPipeError):
         message = f"cannot write to standard output: {(error.strerror or str(error)).lower()}"
         raise PplError(Diagnostic("E0704", message))
@@ -74,10 +74,10 @@ def silence(stream: TextIO) -> None:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
-def _print(text: str, stream: TextIO | None) -> OSError | None:
+def _print(text: str, stream: TextIO | None, end: str = "\n") -> OSError | None:
     if stream is not None:
         try:
-            print(text, file=stream, flush=True)
+            print(text, end=end, file=stream, flush=True)
         except OSError as error:
             silence(stream)
             return error
