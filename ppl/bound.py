@@ -15,8 +15,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from ppl.approximate.engines import find_engine, plan_for
 from ppl.binding.problem import Problem
-from ppl.binding.validation import validate
-from ppl.data import binding
 from ppl.data.dataset import Dataset
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.fit import Fit
@@ -32,6 +30,7 @@ from ppl.progress import Progress, Silent
 from ppl.recursion import deep_recursion
 from ppl.results.posterior import PlanStep
 from ppl.sampling.settings import Settings
+from ppl.streaming.bound_data import BoundData, bind
 
 if TYPE_CHECKING:
     from ppl.explain.explanation import Explanation
@@ -55,21 +54,33 @@ class BoundModel:
         started = time.perf_counter()
         made_up = _made_up(model, dict(scalars or {})) if stand_in and data is None else None
         self._is_made_up = made_up is not None
-        dataset = made_up or binding.load(model.schema, data, scalars)
-        reading_seconds = time.perf_counter() - started
+        self._data = (
+            BoundData(Problem(model, made_up, cache=cache))
+            if made_up
+            else self._bind(model, data, scalars, cache)
+        )
+        dataset, self._notes = self._data.problem.dataset, self._data.notes
         self.warnings, self.paths = () if made_up else dataset.warnings, (*paths, *dataset.paths)
-        self._problem = Problem(model, dataset, cache=cache)
-        self._notes = [] if model.unsupported or made_up else validate(self._problem)
         self._binding_seconds = seconds + time.perf_counter() - started
-        self._checking_seconds = self._binding_seconds - reading_seconds
+        self._checking_seconds = seconds + self._data.checking_seconds
+
+    def _bind(
+        self, model: Model, data: Any, scalars: Mapping[str, object] | None, cache: bool
+    ) -> BoundData:
+        return bind(model, data, scalars, cache)
+
+    @property
+    def _problem(self) -> Problem:
+        """With every row: a table that was reduced to sums is read again."""
+        return self._data.whole
 
     @property
     def prior_warnings(self) -> tuple[Diagnostic, ...]:
         """The priors that are far from the data's scale."""
         from ppl.lint.scales import scale_warnings
 
-        unfit = self._is_made_up or self._problem.model.unsupported
-        return () if unfit else scale_warnings(self._problem.for_one_run())
+        unfit = self._is_made_up or self._data.glance.model.unsupported
+        return () if unfit else scale_warnings(self._data.glance.for_one_run())
 
     @deep_recursion()
     def plan(self, method: str | Engine | None = None) -> tuple[PlanStep, ...]:
@@ -81,16 +92,18 @@ class BoundModel:
         """Each unknown's kind and method, the rewrites, and the model's graph."""
         from ppl.explain.explanation import explain
 
-        notes = [note.message for note in self._notes]
-        return explain(*self._planned(method), notes, stand_in=self._is_made_up)
+        return explain(*self._planned(method), self._data.remarks, stand_in=self._is_made_up)
 
     def _planned(self, method: str | Engine | None) -> tuple[Problem, Plan]:
+        problem = self._data.problem.for_one_run()
+        return problem, self._plan(problem, method)
+
+    def _plan(self, problem: Problem, method: str | Engine | None) -> Plan:
         check_options(method=method)
-        problem = self._problem.for_one_run()
         try:
             if engine := find_engine(method):
-                return problem, plan_for(problem, engine)
-            return problem, planner.plan(problem, cast("str | None", method))
+                return plan_for(problem, engine)
+            return planner.plan(problem, cast("str | None", method))
         except PplError as error:
             if not self._is_made_up or error.diagnostics[0].code.startswith("E05"):
                 raise
@@ -141,7 +154,9 @@ class BoundModel:
             "inference": posterior.seconds["inference"],
             "total": self._binding_seconds + elapsed,
         }
-        return Fit(replace(posterior, seconds=seconds), sample, settings.threads)
+        return Fit(
+            replace(posterior, seconds=seconds), self._data.with_rows(sample), settings.threads
+        )
 
     @functools.cached_property
     @deep_recursion()

@@ -1,5 +1,6 @@
 """A program as machine code, bound to its data."""
 
+import copy
 import ctypes
 import functools
 import math
@@ -115,7 +116,7 @@ class Kernel:
         lowered = lower(program, setup_lanes, run_lanes, start, sizes)
         self.is_shared = "crew" in lowered.libraries
         self.program, self.text = program, lowered.text
-        self._lowered, self._inputs = lowered, inputs
+        self._lowered = lowered
         load = _load_once if cache else _load
         self._code = load(
             lowered.text, tuple(lowered.libraries), 2 if any(effort) else 0, not cache
@@ -124,6 +125,22 @@ class Kernel:
         self.start_address = self._code.address("start") if start else 0
         self._run = _RUN(self.address)
         self._run_each = _RUN_EACH(self._code.address("run_each"))
+        self._bind(inputs)
+
+    def with_data(self, inputs: Inputs) -> "Kernel":
+        """The same code, bound to other data."""
+        other = copy.copy(self)
+        other._bind(inputs)
+        return other
+
+    def without_data(self) -> "Kernel":
+        """A copy that keeps no data alive, and is good only for `with_data`."""
+        other = copy.copy(self)
+        del other._inputs, other._frame
+        return other
+
+    def _bind(self, inputs: Inputs) -> None:
+        self._inputs, lowered, program = inputs, self._lowered, self.program
         self._frame = _owning_buffers(lowered.frame).view(np.int64)
         self._frame[memory.BOARD_SLOT] = crew.BOARD.ctypes.data
         slots = lowered.frame.values
