@@ -23,6 +23,7 @@ _ROOM, _TIME = 2**25, 4e9
 _SURPLUS = 8
 _BATCH_SIZE = 2**21
 _LEAST_ESS = 400
+_HARMLESS_SHARE = 1e-3
 # Of a variable's coordinates, that may be far off in a verdict that passes.
 _TOLERATED_SHARE = 0.05
 _SAMPLE_INSTEAD = "Leave out `--method` for an answer that needs no approximation."
@@ -43,17 +44,20 @@ def draws_per_chain(density: LogDensity, request: Request) -> int:
     return request.draws or min(math.ceil(_affordable(density) / request.chains), _USUAL_DRAWS)
 
 
-def draw(density: LogDensity, normals: Sequence[Normal], request: Request, what: str) -> Draws:
-    """The best of the `normals` comes first, and is used alone unless weights can blend them."""
+def draw(
+    density: LogDensity, normals: Sequence[Normal], request: Request, what: str, *, curved: bool
+) -> Draws:
+    """The best of the `normals` comes first, and is used alone unless weights can blend them.
+
+    If `curved`, it has the density's own correlations, which the gradients could not check.
+    """
     shape = request.chains, draws_per_chain(density, request), density.dimension
-    wanted = shape[0] * shape[1]
-    if density.dimension > LARGEST_WEIGHED:
-        best = recentred(density, normals[0], request)
-        points = _plain(best, wanted, request)
-        return Draws(points.reshape(shape), [_by_gradients(density, best, points, request, what)])
+    wanted, is_large = shape[0] * shape[1], density.dimension > LARGEST_WEIGHED
     count = max(min(_affordable(density), _SURPLUS * max(wanted, _USUAL_DRAWS)), wanted)
+    if is_large:
+        normals = [recentred(density, normals[0], request)]
     sample = _weighted(density, normals, count, request)
-    if not sample.is_sound:
+    if not sample.is_sound and not is_large:
         normals = [recentred(density, normal, request) for normal in normals]
         sample = _weighted(density, normals, count, request)
     if sample.is_sound:
@@ -61,10 +65,20 @@ def draw(density: LogDensity, normals: Sequence[Normal], request: Request, what:
         chosen = sample.points[pareto.resample(sample.log_weights, wanted, request.random)]
         log_evidence = float(np.logaddexp.reduce(sample.log_weights)) - math.log(count)
         return Draws(chosen.reshape(shape), [Finding(message)], log_evidence)
-    message = f"The posterior is too far from {what} for importance weights to correct it "
-    message += f"({sample.worth}), so means and intervals may be well off."
-    finding = Finding(message, _SAMPLE_INSTEAD, fatal=True)
-    return Draws(_plain(normals[0], wanted, request).reshape(shape), [finding])
+    message = f"Importance weights cannot correct {what} ({sample.worth})"
+    del sample
+    points = _plain(normals[0], max(wanted, _FEWEST_IN_ALL), request)
+    if is_large and curved:
+        message += (
+            f". That is usual with {density.dimension:,} coordinates, so a weaker check follows."
+        )
+        findings = [Finding(message), _by_gradients(density, normals[0], points, request)]
+    else:
+        advice = (
+            "`--method laplace` suits so many unknowns better." if is_large else _SAMPLE_INSTEAD
+        )
+        findings = [Finding(f"{message}, so means and intervals may be well off.", advice, True)]
+    return Draws(points[:wanted].reshape(shape), findings)
 
 
 def _batches(points: Floats, request: Request, stage: str) -> Iterator[slice]:
@@ -112,16 +126,17 @@ def _judged(points: Floats, logs: Floats) -> _Sample:
     count = len(logs)
     weights = np.exp(smoothed - smoothed.max()) if np.isfinite(logs).any() else np.zeros(count)
     ess = weights.sum() ** 2 / max(weights @ weights, 1)
-    # The tail of weights that hardly differ has any shape, and is harmless.
-    is_tame = weights.max() < 2 * weights.mean() or pareto.trustworthy(k, count)
     tail = f"{k:.2f}" if math.isfinite(k) else "undefined"
+    is_tame = pareto.trustworthy(k, count)
+    # The tail of weights that hardly differ can have any shape, and is harmless.
+    largest = np.exp(logs.max() - np.logaddexp.reduce(logs))
+    if not is_tame and ess > count / 2 and largest < max(2 / count, _HARMLESS_SHARE):
+        is_tame, tail = True, f"{tail}, but the weights are nearly even"
     worth = f"{count:,} weighted draws are worth {ess:,.0f}; Pareto k {tail}"
     return _Sample(points, smoothed, is_tame and ess >= min(_LEAST_ESS, count / 4), worth)
 
 
-def _by_gradients(
-    density: LogDensity, normal: Normal, points: Floats, request: Request, what: str
-) -> Finding:
+def _by_gradients(density: LogDensity, normal: Normal, points: Floats, request: Request) -> Finding:
     """Over the posterior, the gradient averages zero and falls at a rate that the spread sets
     (Stein's identities). How far the draws miss these tells how far each coordinate is off."""
     points = points[:_FEWEST_IN_ALL]
@@ -130,7 +145,7 @@ def _by_gradients(
         deviations = (points[at] - normal.mean) / normal.sd
         values, gradients = density.each(points[at])
         if not (np.isfinite(values).all() and np.isfinite(gradients).all()):
-            message = f"Some draws of {what} lie where the posterior has no density."
+            message = "Some draws lie where the posterior has no density."
             return Finding(message, _SAMPLE_INSTEAD, fatal=True)
         # Under the approximation itself these would cancel exactly.
         residuals = normal.covariance_times(gradients) / normal.sd + deviations
@@ -138,12 +153,11 @@ def _by_gradients(
         steepness -= (residuals * deviations).sum(axis=0) / len(points)
     steepness = np.maximum(steepness, 1e-9)
     errors = np.maximum(np.abs(excess) / steepness, np.abs(np.log2(steepness)) / 2)
-    message = f"{density.dimension:,} coordinates are too many for a Pareto k check of {what}. "
-    message += "The gradients at its draws, which are a weaker check, "
+    message = "The gradients at the draws "
     if not (off := errors > 1).any():
         return Finding(message + "show no mean or spread to be far off.")
     message += (
-        f"suggest that {off.sum():,} of them, in {names(density, off)}, have a mean that is off "
+        f"suggest that {off.sum():,} coordinates, in {names(density, off)}, have a mean that is off "
         "by a standard deviation, or a spread that is off by a factor of two."
     )
     parts = (off[block.coordinates] for block in density.blocks)

@@ -1,15 +1,16 @@
 """The curvature of a log density, from differences of its gradient."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl.approximate.lbfgs import Point, bounded_coordinates
-from ppl.approximate.normal import Normal
-from ppl.inference.protocol import LogDensity
+from ppl.approximate.normal import Groups, Normal
+from ppl.inference.protocol import Block, LogDensity
 from ppl.sampling.target import Floats
 
 LARGEST_DENSE = 1500
@@ -18,11 +19,14 @@ LARGEST_DENSE = 1500
 EDGE_SD = 1e4
 _STEP = 3e-4
 _BATCH_SIZE = 2**22
-_PROBED_ALONE = 100
+_PROBES, _PROBED_ALONE = 32, 100
+_LARGEST_GROUP = 40
 _RANK = 60
 _WORTH_A_DIRECTION = 0.25
 _EXACT_DRAWS, _ROOT_STEPS, _ROOT_TOLERANCE = 32, 60, 0.02
 _FLATTEST = 1e-10
+# A ridge that is so much thinner than it is long has only rounding to end it.
+_THINNEST = 1e-8
 
 
 class Bend(NamedTuple):
@@ -95,11 +99,15 @@ class Curvature:
         _, stretches, directions = np.linalg.svd(root / scale)
         normal = Normal(self._point.x, scale, directions, np.maximum(stretches, 1e-14))
         is_settled = bool(sizes.min() > 1e-4 and sizes.max() < 1e4)
-        return Bend(normal, bool(values[0] > _FLATTEST), is_settled, root[0])
+        is_ridge = stretches[-1] < _THINNEST * stretches[0]
+        weakest = scale * directions[0] if is_ridge else root[0]
+        return Bend(normal, bool(values[0] > _FLATTEST and not is_ridge), is_settled, weakest)
 
     def _low_rank(self, guide: Normal) -> Bend:
-        """The diagonal, and the directions in which the curvature differs most from it."""
-        plain = self.diagonal(guide.scale, probes=32)
+        """Blocks on the diagonal, and the directions in which the curvature differs most from them."""
+        plain = self.diagonal(guide.scale, _PROBES)
+        families = _aligned(self._density.blocks)
+        plain = replace(plain, groups=tuple(self._groups(plain, members) for members in families))
         lanczos = _Lanczos(self._whitened(plain, central=True), self._signs((1, len(plain.mean))))
         while lanczos.steps < _RANK and lanczos.advance(reorthogonalise=True):
             pass
@@ -107,9 +115,24 @@ class Curvature:
         directions = vectors.T @ np.concatenate(lanczos.basis[: lanczos.steps])
         sizes = np.maximum(np.abs(values), _FLATTEST)
         kept = np.abs(np.log(sizes)) > _WORTH_A_DIRECTION
-        normal = Normal(plain.mean, plain.scale, directions[kept], sizes[kept] ** -0.5)
+        normal = replace(plain, directions=directions[kept], stretches=sizes[kept] ** -0.5)
         is_settled = bool(np.abs(np.log(plain.scale / guide.scale)).max() < math.log(100))
         return Bend(normal, bool(values[0] > 1e-8), is_settled, plain.colour(directions[0]))
+
+    def _groups(self, plain: Normal, members: NDArray[np.intp]) -> Groups:
+        """One probe serves every group at once. Random signs cancel what joins them to others."""
+        (count, width), times = members.shape, self._whitened(plain, central=True)
+        probes = max(_PROBES // width, 4)
+        matrices, noise = np.empty((count, width, width)), np.zeros(count)
+        for k in range(width):
+            signs, vectors = self._signs((probes, count)), np.zeros((probes, len(plain.mean)))
+            vectors[:, members[:, k]] = signs
+            columns = times(vectors)[:, members] * signs[..., None]
+            matrices[..., k] = columns.mean(axis=0)
+            noise += columns.var(axis=0, ddof=1).sum(axis=1) / (probes * width)
+        values, vectors = np.linalg.eigh((matrices + matrices.mT) / 2)
+        roots = np.sqrt(np.maximum(np.abs(values), np.sqrt(noise)[:, None] + 1e-8))[:, None]
+        return Groups(members, vectors / roots @ vectors.mT, vectors * roots @ vectors.mT)
 
     def with_true_spreads(self, normal: Normal) -> Normal:
         """Correlations that a low rank leaves out widen each coordinate. A few draws under the
@@ -122,6 +145,18 @@ class Curvature:
             exact += (normal.colour(_inverse_root_times(times, z)) ** 2).sum(axis=0)
             rough += (normal.colour(z) ** 2).sum(axis=0)
         return replace(normal, scale=normal.scale * np.sqrt(exact / rough))
+
+
+def _aligned(blocks: Sequence[Block]) -> list[NDArray[np.intp]]:
+    """Coordinates at one position of equally long first axes, such as a group's intercept and
+    slope, usually share their rows of data."""
+    by_length: dict[int, list[NDArray[np.intp]]] = {}
+    for _, at, shape, _ in blocks:
+        if shape and shape[0] > _LARGEST_GROUP and _length(at):
+            members = np.arange(at.start, at.stop).reshape(shape[0], -1)
+            by_length.setdefault(shape[0], []).append(members)
+    families = map(np.hstack, by_length.values())
+    return [members for members in families if 1 < members.shape[1] <= _LARGEST_GROUP]
 
 
 def _length(at: slice) -> int:

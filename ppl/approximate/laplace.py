@@ -4,10 +4,9 @@ from dataclasses import replace
 
 from ppl.approximate import checking
 from ppl.approximate.curvature import LARGEST_DENSE, Curvature
-from ppl.approximate.modes import Search, Summit, names, trouble
+from ppl.approximate.modes import Search, Summit, several_modes, trouble
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.protocol import Draws, LogDensity, Request
-from ppl.results.posterior import Finding
 
 # A mode whose mass is smaller by this much, on the log scale, changes no summary.
 _NEGLIGIBLE = 5.0
@@ -20,34 +19,24 @@ class Laplace:
         summits = list(Search(density, request).summits())
         modes = sorted((s for s in summits if s.state == "mode"), key=_log_mass, reverse=True)
         if not modes:
-            message = f"the method `laplace` needs a mode, but {trouble(density, summits[0])}"
+            message = (
+                f"the method `laplace` needs a smooth mode, but {trouble(density, summits[0])}"
+            )
             hint = "leave out `--method`; if the posterior is improper, give it proper priors"
             raise PplError(Diagnostic("E0610", message, hint=hint))
         best, what = modes[0], "the normal approximation"
         normal = best.normal
         if density.dimension > LARGEST_DENSE:
             normal = Curvature(density, best.point, request.random).with_true_spreads(normal)
-            what += f" (a diagonal and {len(normal.stretches)} directions)"
-        draws = checking.draw(density, [normal], request, what)
+            what += f" (sparse, plus rank {len(normal.stretches)})"
+        draws = checking.draw(density, [normal], request, what, curved=True)
         rivals = [mode for mode in modes[1:] if _log_mass(mode) > _log_mass(best) - _NEGLIGIBLE]
         if not rivals:
             return draws
-        findings = [*draws.findings, _several_modes(density, best, rivals)]
+        advice = "`--method pathfinder` with more `--chains` can blend them."
+        findings = [*draws.findings, several_modes(density, best, rivals, advice)]
         return replace(draws, findings=findings, log_evidence=None)
 
 
 def _log_mass(mode: Summit) -> float:
     return mode.point.value + mode.normal.log_volume
-
-
-def _several_modes(density: LogDensity, best: Summit, rivals: list[Summit]) -> Finding:
-    is_mirrored = all(abs(_log_mass(mode) - _log_mass(best)) < 0.05 for mode in rivals)
-    if is_mirrored and density.labels_can_switch(best.point.x):
-        return Finding("The components can trade their labels. The draws keep to one labelling.")
-    apart = abs(rivals[0].point.x - best.point.x) / best.normal.sd
-    return Finding(
-        f"The posterior has several modes in {names(density, apart >= apart.max() / 2)}, and the "
-        "draws describe only the weightiest that was found.",
-        "`--method pathfinder` with more `--chains` can blend them.",
-        fatal=True,
-    )

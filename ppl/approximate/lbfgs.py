@@ -31,6 +31,10 @@ class Point(NamedTuple):
     value: float
     gradient: Floats
 
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.value) and bool(np.isfinite(self.gradient).all())
+
 
 class _Pair(NamedTuple):
     """A step, by how much the gradient fell along it, and their product."""

@@ -1,6 +1,6 @@
 """The mode of the density as the model writes it."""
 
-from ppl.approximate.modes import Search, Summit, names, trouble
+from ppl.approximate.modes import Search, Summit, names, several_modes, trouble
 from ppl.inference.protocol import Draws, LogDensity, Request
 from ppl.results.posterior import Finding
 
@@ -18,7 +18,7 @@ class Map:
 
     def run(self, density: LogDensity, request: Request) -> Draws:
         summits = list(Search(density, request).summits())
-        modes = [summit for summit in summits if summit.state in ("mode", "edge")]
+        modes = [summit for summit in summits if summit.state in ("mode", "edge", "kink")]
         best = max(modes or summits, key=lambda summit: summit.point.value)
         if modes:
             findings = _remarks(density, best, summits)
@@ -42,7 +42,10 @@ def _remarks(density: LogDensity, best: Summit, summits: list[Summit]) -> list[F
             f"This mode is only a local one. From another start, {trouble(density, higher[0])}."
         )
         found.append(Finding(message, _ADVICE[higher[0].state], fatal=True))
+    elif ties := [s for s in summits if s is not best and s.point.value > height - 1e-3]:
+        advice = "They are equally high. Use priors that say which is meant."
+        found.append(several_modes(density, best, ties, advice))
     elif others := sum(s.state == "mode" for s in summits if s is not best):
-        message = f"The starts found {others + 1} different modes, and none is higher than this."
+        message = f"The starts found {others + 1} different modes, and this is the highest."
         found.append(Finding(message, "More `--chains` search more widely."))
     return found

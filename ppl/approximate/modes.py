@@ -1,6 +1,7 @@
 """Finding the modes of a log density, and telling when there is none."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from ppl.approximate.curvature import EDGE_SD, Bend, Curvature
 from ppl.approximate.lbfgs import Climb, Point, bounded_coordinates, point_at, tolerance
 from ppl.approximate.normal import Normal
 from ppl.inference.protocol import LogDensity, Request
+from ppl.results.posterior import Finding
 from ppl.sampling.target import Floats
 
 Mask = NDArray[np.bool_]
@@ -30,12 +32,13 @@ class Summit(NamedTuple):
     """Where a climb ended, and the coordinates that are to blame unless that is a `mode`.
 
     At an `edge`, the highest point is an end of their support. The density is `unbounded` as they
-    approach one, or stays `flat` along them. A climb is `unfinished` if they were still moving.
+    approach one, or stays `flat` along them, or has its top at a `kink` in them.
+    A climb is `unfinished` if they were still moving.
     """
 
     point: Point
     normal: Normal
-    state: Literal["mode", "edge", "unbounded", "flat", "unfinished"]
+    state: Literal["mode", "edge", "kink", "unbounded", "flat", "unfinished"]
     blamed: Mask
 
 
@@ -49,8 +52,17 @@ def is_costly(density: LogDensity) -> bool:
     return density.cost + _COST_OF_A_COORDINATE * density.dimension > _COSTLY
 
 
-def start_count(density: LogDensity, request: Request) -> int:
-    return 1 if is_costly(density) else request.chains
+def starts(density: LogDensity, request: Request) -> list[Point]:
+    """Every other one mirrors the last, so that both signs of a symmetric unknown are found."""
+    found: list[Point] = []
+    for number in range(1 if is_costly(density) else request.chains):
+        mirrored = point_at(density, -found[-1].x) if number % 2 else None
+        found.append(
+            mirrored
+            if mirrored and mirrored.is_finite
+            else point_at(density, density.start(request.random))
+        )
+    return found
 
 
 class Search:
@@ -87,9 +99,7 @@ class Search:
 
     def summits(self) -> Iterator[Summit]:
         """The distinct ends of climbs from random starts. The highest come first."""
-        density, request = self._density, self._request
-        starts = (density.start(request.random) for _ in range(start_count(density, request)))
-        ends = [self.ascend(point_at(density, x)) for x in starts]
+        ends = [self.ascend(start) for start in starts(self._density, self._request)]
         found: list[Summit] = []
 
         def is_new(point: Point) -> bool:
@@ -136,11 +146,13 @@ class Search:
         return bool((self._running_off(point) & (np.abs(point.x) > 150)).any())
 
     def _judged(self, point: Point, bend: Bend) -> Summit:
-        normal = Normal(point.x, bend.normal.scale, bend.normal.directions, bend.normal.stretches)
+        normal = replace(bend.normal, mean=point.x)
         far = self._bounded & (np.abs(point.x) > _FAR_ON_A_LOG_SCALE)
         is_top = _gap(point, normal) < _NEAR_ENOUGH
-        if not (is_top and bend.is_concave) and (running := self._running_off(point)).any():
+        if (running := self._running_off(point)).any() and not (is_top and bend.is_concave):
             return Summit(point, normal, "unbounded", running)
+        if kinked := self._at_a_kink(point):
+            return kinked
         if not is_top:
             moving = np.abs(normal.covariance_times(point.gradient)) / normal.sd
             return Summit(point, normal, "unfinished", _largest(moving))
@@ -150,6 +162,21 @@ class Search:
         if (level := self._level(point, normal) | (edges & ~far)).any() and not (edges & far).any():
             return Summit(point, normal, "flat", level)
         return Summit(point, normal, "edge" if edges.any() else "mode", edges)
+
+    def _at_a_kink(self, point: Point) -> Summit | None:
+        """Across a kink, differences over a hundredth of the distance see a hundred times the
+        curvature. It is the top if the slope changes its sign there, and vanishes elsewhere."""
+        curvature, reach = self._curvature(point), np.maximum(np.abs(point.x), 1.0)
+        near, wide = (curvature.diagonal(reach * part, probes=2) for part in (0.01, 1.0))
+        kinks = (wide.scale > 5 * near.scale) & (near.scale < reach)
+        if not kinks.any():
+            return None
+        frozen = Normal.diagonal(point.x, np.where(kinks, 0.0, wide.scale))
+        point = Climb(self._density, point, frozen).finish(_LATER_STEPS, self._tick)
+        above, below = self._density.each(point.x + np.outer([1, -1], 3e-6 * reach * kinks))[1]
+        is_top = _gap(point, frozen) < _NEAR_ENOUGH / 100
+        is_top &= bool((above[kinks] <= 0).all() and (below[kinks] >= 0).all())
+        return Summit(point, wide, "kink" if is_top else "unfinished", kinks)
 
     def _level(self, point: Point, normal: Normal) -> Mask:
         """The widest coordinates, if the density does not fall along them as it should."""
@@ -169,7 +196,7 @@ def _gap(point: Point, normal: Normal) -> float:
 
 
 def _largest(sizes: Floats) -> Mask:
-    return ~(sizes < 0.5 * sizes.max())
+    return np.asarray(~(sizes < 0.5 * sizes.max()))
 
 
 def trouble(density: LogDensity, summit: Summit) -> str:
@@ -177,6 +204,17 @@ def trouble(density: LogDensity, summit: Summit) -> str:
     blamed = names(density, summit.blamed)
     if summit.state == "unbounded":
         return f"there is no mode: the density keeps rising towards an end of the range of {blamed}"
+    if summit.state == "kink":
+        return f"the density has a kink at its top in {blamed}, and so no curvature"
     if summit.state == "unfinished":
         return f"the optimiser did not converge: it was still moving in {blamed}"
     return f"there is no single mode: the density does not fall away along {blamed}"
+
+
+def several_modes(density: LogDensity, best: Summit, rivals: list[Summit], advice: str) -> Finding:
+    is_mirrored = all(abs(mode.point.value - best.point.value) < 0.05 for mode in rivals)
+    if is_mirrored and density.labels_can_switch(best.point.x):
+        return Finding("The components can trade their labels. The results keep to one labelling.")
+    apart = _largest(np.abs(rivals[0].point.x - best.point.x) / best.normal.sd)
+    message = f"The posterior has several modes in {names(density, apart)}, "
+    return Finding(message + "and the results describe only one of them.", advice, fatal=True)

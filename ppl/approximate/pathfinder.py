@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.approximate import checking
-from ppl.approximate.lbfgs import Climb, point_at
-from ppl.approximate.modes import start_count
+from ppl.approximate.lbfgs import Climb
+from ppl.approximate.modes import starts
 from ppl.approximate.normal import Normal
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.protocol import Draws, LogDensity, Request
@@ -37,11 +37,11 @@ class Pathfinder:
     def run(self, density: LogDensity, request: Request) -> Draws:
         pairs = min(max(_ROOM // density.dimension, _FEWEST_PAIRS), _MOST_PAIRS)
         z = request.random.standard_normal((pairs, density.dimension))
-        paths, found, unfinished = start_count(density, request), [], 0
-        for path in range(paths):
+        points, found, unfinished = starts(density, request), [], 0
+        paths = len(points)
+        for path, point in enumerate(points):
             request.progress.update("following paths", path, paths)
-            climb = Climb(density, point_at(density, density.start(request.random)))
-            candidates, steps = _follow(density, climb, z)
+            candidates, steps = _follow(density, Climb(density, point), z)
             found += candidates
             unfinished += steps == _LONGEST_PATH
         if not found:
@@ -51,7 +51,7 @@ class Pathfinder:
         found.sort(key=lambda candidate: -candidate.bound)
         normals = [normal for bound, normal in found if bound > found[0].bound - _HOPELESS]
         what = f"the approximation from {len(normals)} of {paths} paths"
-        draws = checking.draw(density, normals, request, what)
+        draws = checking.draw(density, normals, request, what, curved=False)
         if unfinished < paths:
             return draws
         message = f"The optimiser did not converge on any path in {_LONGEST_PATH:,} steps."

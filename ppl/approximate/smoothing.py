@@ -35,7 +35,7 @@ def recentred(density: LogDensity, normal: Normal, request: Request) -> Normal:
     signs = request.random.choice([-1.0, 1.0], (pairs, density.dimension))
     smoothed = _Smoothed(density, normal.colour(signs))
     start = point_at(smoothed, normal.mean)
-    if not np.isfinite(start.gradient).all() or not np.isfinite(start.value):
+    if not start.is_finite:
         return normal
     climb = Climb(smoothed, start, normal)
     for step, _ in enumerate(climb.steps(_STEPS, close=1e-4 * density.dimension**0.5)):

@@ -35,6 +35,7 @@ class Block(NamedTuple):
 
     name: str
     coordinates: slice
+    shape: tuple[int, ...]
     bounded: bool
 
 
@@ -53,13 +54,11 @@ class LogDensity:
         self.function = _PROTOTYPE(self.address)
         # Rough nanoseconds for one evaluation: from sizes, so it is the same in every run.
         self.cost = density.gradient_cost
-        ends = [0, *itertools.accumulate(map(math.prod, density.kernel.argument_shapes))]
-        supports = (block.draw.law.support for block in density.space.blocks)
+        draws, shapes = [b.draw for b in density.space.blocks], density.kernel.argument_shapes
+        ranges = itertools.pairwise([0, *itertools.accumulate(map(math.prod, shapes))])
         self.blocks = tuple(
-            Block(block.draw.variable.name, slice(*at), not is_unbounded(support))
-            for block, at, support in zip(
-                density.space.blocks, itertools.pairwise(ends), supports, strict=True
-            )
+            Block(draw.variable.name, slice(*at), shape, not is_unbounded(draw.law.support))
+            for draw, at, shape in zip(draws, ranges, shapes, strict=True)
         )
 
     def new_workspace(self) -> Floats:
