@@ -34,7 +34,9 @@ def _are_alike(earlier: str, path: str) -> bool:
     )
 
 
-def _data(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Data | None:
+def sources(
+    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
+) -> Data | None:
     return [_source(text) for text in texts] or None
 
 
@@ -51,7 +53,7 @@ def _source(text: str) -> Path | Expanded | dict[str, Path]:
     return {table: Path(os.path.expanduser(path))} if names_table else Path(text)
 
 
-def _scalars(
+def assignments(
     _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str, str]:
     scalars: dict[str, str] = {}
@@ -69,7 +71,7 @@ data_option = click.option(
     "--data",
     multiple=True,
     metavar="[TABLE=]PATH",
-    callback=_data,
+    callback=sources,
     help="CSV, TSV, Parquet, xlsx, JSON, a folder, a glob, or - for standard input. Repeatable.",
 )
 set_option = click.option(
@@ -77,6 +79,24 @@ set_option = click.option(
     "scalars",
     multiple=True,
     metavar="NAME=VALUE",
-    callback=_scalars,
+    callback=assignments,
     help="The value of a `data` scalar. Repeatable.",
+)
+
+
+def _rows(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, int] | int | None:
+    is_bare = len(texts) == 1 and "=" not in texts[0]
+    given = {"": texts[0]} if is_bare else assignments(context, option, texts)
+    counts = {table: click.INT.convert(text, option, context) for table, text in given.items()}
+    return counts[""] if is_bare else counts or None
+
+
+rows_option = click.option(
+    "--rows",
+    multiple=True,
+    metavar="[TABLE=]N",
+    callback=_rows,
+    help="Makes up so many rows of a table whose columns the model draws. Repeatable.",
 )
