@@ -42,7 +42,7 @@ def lower(
     for packed in (*program.arguments, *program.outputs):
         for size in packed.shape:
             frame.of(size)
-    _setup(Emitter(module, frame, None, setup_lanes), frame)
+    write_setup(Emitter(module, frame, None, setup_lanes), frame)
     _run_each(Code(module))
     return Lowered(module.text(), frame, workspace, sorted(module.libraries))
 
@@ -90,7 +90,7 @@ def _run(emitter: Emitter, name: str, program: ir.Program) -> None:
     emitter.finish(name, emitter.value(program.result), ", ptr %in, ptr %out")
 
 
-def _setup(emitter: Emitter, frame: Slots) -> None:
+def write_setup(emitter: Emitter, frame: Slots) -> None:
     wanted = [node for node in frame.values if node.op != "input"]
     emitter.compute(wanted)
     for node in wanted:
