@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -121,9 +122,9 @@ class Evaluator:
         keys = np.column_stack([np.full(len(numbers), self._key), numbers])
         return np.concatenate([*parts, keys], axis=1, dtype=np.float64)
 
-    def _kernel(self, program: ir.Program) -> Kernel:
+    def _kernel(self, program: ir.Program, repeats: int = 1) -> Kernel:
         if program not in self._kernels:
-            self._kernels[program] = self.problem.kernel(program, len(self.numbers))
+            self._kernels[program] = self.problem.kernel(program, repeats * len(self.numbers))
         return self._kernels[program]
 
     def _run(self, kernel: Kernel, rows: Floats) -> list[Floats]:
@@ -148,23 +149,28 @@ class Evaluator:
         return [np.concatenate(parts) for parts in zip(*self.blocks(nodes, numbers), strict=True)]
 
     def by_rows(self, index: Node, elements: Sequence[Node]) -> Iterator[list[Floats]]:
-        """(draw, row) for each expression of `index`, over one stretch of its rows after another.
-
-        An array that the elements read, such as a recurrence, is computed again for each stretch.
-        """
+        """(draw, row) for each expression of `index`, over one stretch of rows after another."""
         with deep_recursion():
-            problem, size = self.problem, ir.size_of(index)
+            problem, size, draws = self.problem, ir.size_of(index), len(self.numbers)
             (count,) = problem.whole_numbers([size])
-            length = min(count, max(BLOCK_VALUES // max(len(self.numbers) * len(elements), 1), 1))
+            length = max(min(count, BLOCK_VALUES // max(draws * len(elements), 1)), 1)
             offset = ir.fresh_index(problem.provide_number(length))
             row = {index: ir.clamp(ir.add(_FIRST_ROW, offset), size)}
-            outputs = tuple(
-                self.resolve(ir.tabulate([offset], ir.substitute(node, row))) for node in elements
-            )
+            wholes = [ir.tabulate([index], node) for node in elements]
+            parts = [ir.tabulate([offset], ir.substitute(node, row)) for node in elements]
+            outputs = tuple(map(self.resolve, parts))
+            stretches = range(0, count, length)
+            # An array that the elements read, such as a recurrence, is made for each stretch.
+            repeated = len(stretches) * problem.sizes.work(outputs)[1]
+            is_wasteful = repeated > 3 * problem.sizes.work(map(self.resolve, wholes))[1]
             needed = self._needed(outputs)
-            kernel = self._kernel(ir.Program((*self._signature(needed), _FIRST_ROW), outputs))
+            program = ir.Program((*self._signature(needed), _FIRST_ROW), outputs)
+            kernel = None if is_wasteful else self._kernel(program, len(stretches))
+        if kernel is None:
+            yield from _transposed(self.blocks(wholes), (draws, len(elements), count), stretches)
+            return
         rows = np.pad(self._rows(needed, self.numbers), [(0, 0), (0, 1)])
-        for start in range(0, count, max(length, 1)):
+        for start in stretches:
             rows[:, -1] = start
             yield [values[:, : count - start] for values in self._run(kernel, rows)]
 
@@ -184,6 +190,22 @@ class Evaluator:
         return found
 
 
+def _transposed(
+    blocks: Iterable[list[Floats]], shape: tuple[int, int, int], stretches: range
+) -> Iterator[list[Floats]]:
+    """Blocks of draws become blocks of rows, by way of a file of (draw, expression, row)."""
+    draws, expressions, count = shape
+    with tempfile.TemporaryFile(buffering=0) as file:
+        for block in blocks:
+            np.stack(block, axis=1).tofile(file)
+        for start in stretches:
+            part = np.empty((draws * expressions, min(stretches.step, count - start)))
+            for line, target in enumerate(part):
+                file.seek(part.itemsize * (line * count + start))
+                file.readinto(target.data)
+            yield list(part.reshape(draws, expressions, -1).swapaxes(0, 1))
+
+
 def failing(test: Test) -> Node:
     return ir.reduce_over("or", [loop.index for loop in test.loops], test.failing)
 
@@ -201,11 +223,16 @@ def draws_of(sample: Sample, variables: Sequence[Variable]) -> list[Floats]:
     return [values.reshape((total, *values.shape[2:])) for values in sample.values(variables)]
 
 
-def counterparts(sample: Sample, model: Model) -> Fetch:
-    """Fetches the draws for the unknowns of another rewriting of the sample's model."""
-    ours = identities(model)
-    theirs = {name: variable for variable, name in identities(sample.problem.model).items()}
-    return lambda variables: draws_of(sample, [theirs[ours[variable]] for variable in variables])
+class Counterparts:
+    """Fetches a sample's draws for the unknowns of another rewriting of its model."""
+
+    def __init__(self, sample: Sample, model: Model) -> None:
+        theirs = {name: variable for variable, name in identities(sample.problem.model).items()}
+        self.pairs = {v: theirs[name] for v, name in identities(model).items() if name in theirs}
+        self._sample = sample
+
+    def __call__(self, variables: Sequence[Variable]) -> list[Floats]:
+        return draws_of(self._sample, [self.pairs[variable] for variable in variables])
 
 
 def at_draws(sample: Sample, most: int | None = None, threads: int = 1) -> Evaluator:

@@ -1,11 +1,14 @@
 """The cells that a model observes, and how a new value for each is drawn."""
 
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from ppl import ir
 from ppl.analysis.definedness import Visit
+from ppl.binding.problem import Problem
 from ppl.diagnostics import Diagnostic
+from ppl.forward.censoring import add_limits
 from ppl.ir import Node
 from ppl.ir.model import Censoring, Model, Observation, cell_source, data_cell, source_key
 
@@ -14,12 +17,14 @@ Change = Callable[[Node], Node]
 
 class Outcome(NamedTuple):
     """`draw` gives the new value, of this `type`. It applies its argument to whatever it takes from
-    the model, and what it reads of the data besides stays as it was given."""
+    the model, and what it reads of the data besides stays as it was given. `prepare` adds any
+    inputs that it needs to a problem."""
 
     observation: Observation
     cell: Node
     type: ir.Type
     draw: Callable[[Change], Node]
+    prepare: Callable[[Problem], None] | None = None
 
     @property
     def key(self) -> str:
@@ -31,18 +36,19 @@ class Outcome(NamedTuple):
         return Visit((*seen.indices, *seen.elements), cell_source(self.cell)[1], seen.guard)
 
 
-def find_outcomes(model: Model) -> tuple[list[Outcome], list[Diagnostic]]:
-    """Also gives the reason for each observation of cells that cannot be redrawn."""
+def find_outcomes(model: Model, *, censored: bool = True) -> tuple[list[Outcome], list[Diagnostic]]:
+    """Also gives the reason for each observation of cells that cannot be redrawn. Unless they are
+    to be `censored`, a record with a flag gets its true value, and the flag is no outcome."""
     observations = [s for s in model.statements if isinstance(s, Observation)]
     direct = {source_key(o.cell) for o in observations if o.cell}
     found: list[Outcome] = []
     refusals = []
     for observation in observations:
         solved = (observation.cell, _same) if observation.cell else _solved(observation, direct)
-        if solved and observation.law.censoring:
-            censored = _censored(observation, *solved, observation.law.censoring)
-            found += censored or []
-            if not censored:
+        if solved and censored and observation.law.censoring:
+            with_flags = _censored(observation, *solved, observation.law.censoring)
+            found += with_flags or []
+            if not with_flags:
                 message = "pplc cannot redraw the flag that says whether this value is censored"
                 hint = "give the flag a `bool` column of its own"
                 refusals.append(Diagnostic("E0521", message, observation.span, hint))
@@ -69,7 +75,7 @@ def _type(observation: Observation) -> ir.Type:
 
 
 def _plain(observation: Observation, cell: Node, inverse: Change) -> Outcome:
-    sample = observation.law.sample
+    sample = (observation.law.censoring or observation.law).sample
     return Outcome(observation, cell, _type(observation), lambda change: change(inverse(sample())))
 
 
@@ -146,23 +152,20 @@ def _steps_back(node: Node, is_positive: bool) -> list[tuple[Node, Change]]:
 def _censored(
     observation: Observation, cell: Node, inverse: Change, censoring: Censoring
 ) -> list[Outcome] | None:
-    """A censored record shows its own limit. Any other had one at least as far out as its value,
-    and gets the furthest value on record, if any record is censored at all."""
-    recorded, loops = observation.value, observation.indices
-    sides = [(censoring.above, "max", 1.0), (censoring.below, "min", -1.0)]
+    """The value is drawn, and cut short at the record's limit. The flag says whether it was."""
+    source, at = cell_source(cell)
     limits, flags = {}, []
-    for flag, kind, sign in (side for side in sides if side[0] is not ir.FALSE):
-        setter = _flag_setter(flag)
-        if setter is None or recorded.varies:
+    for flag, sign in ((censoring.above, 1.0), (censoring.below, -1.0)):
+        if flag is ir.FALSE:
+            continue
+        if not (setter := _flag_setter(flag)) or source_key(setter[0]) == source_key(cell):
             return None
-        known = ir.select(ir.is_finite(ir.real(recorded)), recorded, ir.mul(-sign, ir.INF))
-        furthest = ir.select(
-            ir.reduce_over("or", loops, flag),
-            ir.reduce_over(kind, loops, known),
-            ir.mul(sign, ir.INF),
+        name = f"{source_key(cell)}#limits{observation.order}:{sign}"
+        limits[sign] = ir.get(ir.input_(name, ir.REAL, source.shape), *at)
+        outcome = _flag(observation, censoring, sign, limits[sign], *setter)
+        flags.append(
+            outcome._replace(prepare=partial(add_limits, observation, cell, flag, sign, name))
         )
-        limits[sign] = limit = ir.select(ir.and_(flag, ir.eq(known, recorded)), recorded, furthest)
-        flags.append(_flag(observation, censoring, sign, limit, *setter))
 
     def draw(change: Change) -> Node:
         value = ir.minimum(change(censoring.sample()), limits.get(1.0, ir.INF))
@@ -199,4 +202,4 @@ def _flag_setter(flag: Node) -> tuple[Node, Change] | None:
             return None
         return cell, _same if (flag.op == "eq") == bool(fixed.attr) else ir.not_
     cell = data_cell(flag)
-    return cell and (cell, _same)
+    return (cell, _same) if cell else None

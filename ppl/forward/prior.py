@@ -16,7 +16,7 @@ from ppl.binding.problem import Problem
 from ppl.binding.validation import fault_tests, reported
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.forward.aggregates import circular_aggregates
-from ppl.forward.evaluation import Evaluator, Fetch, counterparts, failing, spread
+from ppl.forward.evaluation import Counterparts, Evaluator, Fetch, failing, spread
 from ppl.forward.outcomes import find_outcomes
 from ppl.forward.redrawing import Redrawing
 from ppl.forward.truth import BAD_TRUTH, chosen_values
@@ -160,7 +160,7 @@ class Prior:
             )
             hint = "choose true values for the unknowns in it"
             raise PplError(Diagnostic(NO_RUN, message, evidence[0].span, hint))
-        self._known, fetch = model.unknowns, counterparts(sample, model)
+        self._known, fetch = model.unknowns, Counterparts(sample, model)
         first = spread(sample, self._count)
         order = np.concatenate([first, np.setdiff1d(spread(sample, None), first)])
         self.evaluator = self._evaluator(lambda variables: [x[order] for x in fetch(variables)])

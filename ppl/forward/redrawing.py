@@ -96,6 +96,8 @@ class Redrawing:
     ) -> None:
         self._aggregates, self._chosen = aggregates, chosen or {}
         self.problem, self._original, self._outcomes = problem, model, outcomes
+        for prepare in filter(None, (outcome.prepare for outcome in outcomes)):
+            prepare(problem)
         self._build({})
         self.reachable = self._reachable()
         unread = {key: ~mask | (kept or {}).get(key, False) for key, mask in self.reachable.items()}

@@ -11,7 +11,7 @@ from ppl.backend.kernel import Floats
 from ppl.data.dataset import Mask
 from ppl.diagnostics import PplError
 from ppl.forward.aggregates import circular_aggregates
-from ppl.forward.evaluation import Evaluator, counterparts, spread
+from ppl.forward.evaluation import Counterparts, Evaluator, spread
 from ppl.forward.outcomes import Outcome, find_outcomes
 from ppl.forward.redrawing import Redrawing, empty_cells
 from ppl.inference.sample import Sample
@@ -47,7 +47,7 @@ def replicate(
         problem,
         spread(sample, most),
         dict.fromkeys(unknowns),
-        counterparts(sample, problem.model),
+        Counterparts(sample, problem.model),
         seed=seed,
         threads=threads,
         cells=redrawing.variables,

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,15 +15,15 @@ from ppl.backend.kernel import Floats
 from ppl.binding.failures import Test
 from ppl.binding.problem import Problem
 from ppl.binding.validation import validate
-from ppl.data.dataset import Array, Dataset
+from ppl.data.dataset import Array, Dataset, Mask
 from ppl.data.numerals import LARGEST_INTEGER
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.forward.prior import NO_RUN, NoRun, Prior
-from ppl.forward.redrawing import Cells, empty_cells, with_cells
-from ppl.inference.reporting import _variable as described
+from ppl.forward.redrawing import Cells, declaration, empty_cells, with_cells
+from ppl.inference.reporting import described
 from ppl.ir import Node
 from ppl.ir.model import Draw
-from ppl.ir.schema import Schema
+from ppl.ir.schema import Dimension, Schema
 from ppl.recursion import deep_recursion
 from ppl.results import posterior
 from ppl.results.elements import Elements
@@ -52,6 +54,14 @@ class Simulated:
             found |= zip(elements.names, elements.typed(elements.draws[0, 0]).tolist(), strict=True)
         return found
 
+    @property
+    def finite_truth(self) -> dict[str, Any]:
+        """The same for strict JSON, with None for what is infinite or undefined."""
+        return {
+            name: None if isinstance(value, float) and not math.isfinite(value) else value
+            for name, value in self.truth.items()
+        }
+
     def __getitem__(self, name: str) -> Array:
         """The true value of a variable, shaped like its axes."""
         variable = {variable.name: variable for variable in self.variables}[name]
@@ -64,7 +74,8 @@ class Simulated:
 
 class Simulator:
     """`count` datasets like that of the problem, from one compile. They come in the same order
-    whatever the count, unless the prior needs inference. `truth` fixes some of the unknowns."""
+    whatever the count, unless the prior needs inference. `truth` fixes some of the unknowns.
+    `readable` ones are still valid data when their labels are found from their cells alone."""
 
     @deep_recursion()
     def __init__(
@@ -75,10 +86,11 @@ class Simulator:
         *,
         seed: int,
         threads: int = 1,
+        readable: bool = False,
     ) -> None:
         self.count, self.seed, self._given = count, seed, problem
         self._prior = prior = Prior(problem, count, truth, seed=seed, threads=threads)
-        self._redrawing = redrawing = prior.redrawing
+        self.redrawing = redrawing = prior.redrawing
         if prior.refusals:
             raise PplError(*prior.refusals)
         self._nodes: list[Node] = []
@@ -90,6 +102,7 @@ class Simulator:
                 stored = ir.select(redrawing.is_drawn(key, at), stored, ir.NAN)
             self._nodes.append(ir.tabulate(at, stored))
             self._tests += _range_tests(cells)
+        self._tests += self._quoted_label_tests() if readable else ()
         self._nodes += [ir.tabulate(report.indices, report.element) for report in prior.reports]
         if obstacles := prior.obstacles([*self._nodes, *(test.failing for test in self._tests)]):
             hint = "choose its true value, as in `--true NAME=1`, or give it a proper prior"
@@ -102,7 +115,7 @@ class Simulator:
     def notes(self) -> list[str]:
         """What the user should know about the datasets so far."""
         notes = list(self._prior.notes)
-        for key, cells in self._redrawing.cells.items():
+        for key, cells in self.redrawing.cells.items():
             if cells.variable.type is ir.REAL and cells.source.type is not ir.REAL:
                 notes.append(f"The draws of `{key}` are rounded, since it holds whole numbers.")
         if dropped := self._prior.dropped:
@@ -112,11 +125,30 @@ class Simulator:
             )
         return notes
 
+    def lost_labels(self, dataset: Dataset) -> set[str]:
+        """The dimensions with labels that no cell has any longer."""
+        dimensions = (cells.type.dimension for cells in self.redrawing.cells.values())
+        schema = self._given.checked.schema
+        return {d.name for d in dimensions if d and not _spelled(schema, dataset, d).all()}
+
+    def _quoted_label_tests(self) -> Iterator[Test]:
+        """A label that the model names has to be in the data, for the data to be read back."""
+        problem, redrawn = self._prior.problem, self.redrawing.cells
+        for key, dimension, text, span in problem.model.labels:
+            place = int(problem.inputs.array(key))
+            if not _spelled(problem.model.schema, problem.dataset, dimension, redrawn)[place]:
+                found = []
+                for cells in (c for c in redrawn.values() if c.type.dimension is dimension):
+                    at = [ir.fresh_index(size) for size in cells.source.shape]
+                    found.append(ir.reduce_over("or", at, ir.eq(cells.stored(at), place)))
+                cause = Diagnostic(NO_RUN, f'no cell has the label "{text}"', span)
+                yield Test([], ir.not_(ir.combine("or", found, False)), [], partial(replace, cause))
+
     def __len__(self) -> int:
         return self.count
 
     def __iter__(self) -> Iterator[Simulated]:
-        problem, columns = self._prior.problem, len(self._redrawing.cells)
+        problem, columns = self._prior.problem, len(self.redrawing.cells)
         for number, values in enumerate(self._runs()):
             dataset = self._dataset(values[:columns])
             if number == 0:
@@ -135,7 +167,7 @@ class Simulator:
             values = self._prior.evaluator.values(self._nodes, np.array([failure.number]))
             columns = [np.nan_to_num(x[0], posinf=0, neginf=0) for x in values]
             try:
-                self._check(self._dataset(columns[: len(self._redrawing.cells)]))
+                self._check(self._dataset(columns[: len(self.redrawing.cells)]))
             except PplError as error:
                 if causes := [d for d in error.diagnostics if d.code not in _OF_VALUES]:
                     raise PplError(*causes) from None
@@ -149,12 +181,25 @@ class Simulator:
     def _dataset(self, columns: Sequence[Floats]) -> Dataset:
         """Empty cells stay empty, unless the whole column was."""
         dataset = self._given.dataset
-        for key, drawn in zip(self._redrawing.cells, columns, strict=True):
-            reached, was_empty = self._redrawing.reachable[key], empty_cells(dataset, key)
+        for key, drawn in zip(self.redrawing.cells, columns, strict=True):
+            reached, was_empty = self.redrawing.reachable[key], empty_cells(dataset, key)
             gaps = was_empty & (~reached | (not was_empty[reached].all()))
             values = np.where(reached, drawn, dataset.arrays[key])
             dataset = with_cells(dataset, key, np.where(gaps, np.nan, values))
         return replace(dataset, warnings=())
+
+
+def _spelled(
+    schema: Schema, dataset: Dataset, dimension: Dimension, without: Collection[str] = ()
+) -> Mask:
+    """Which of a dimension's labels the declarations or the cells give."""
+    found = np.full(len(dataset.labels[dimension.name]), dimension.kind != "found")
+    for key in (key for key in dataset.cell_places if key in dataset.arrays):
+        type, axes = declaration(schema, key)
+        found |= dimension in axes
+        if type.dimension is dimension and key not in without:
+            found[dataset.arrays[key][~empty_cells(dataset, key)]] = True
+    return found
 
 
 def _range_tests(cells: Cells) -> list[Test]:

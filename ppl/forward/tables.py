@@ -78,7 +78,7 @@ def _columns(dataset: Dataset, table: Table, column: Column) -> list[tuple[str, 
 
 
 def _ordered_days(dataset: Dataset, table: Table, days: Array) -> pl.Series:
-    """The model sees only days. Rows that their times of day had ordered get times that do so."""
+    """The model sees only days. Rows that times of day had ordered get morning times instead."""
     repeats = np.diff(days, prepend=days[:1] - 1) == 0
     if table.by:
         repeats &= dataset.arrays[first_key(table.name)] == 0
@@ -86,7 +86,7 @@ def _ordered_days(dataset: Dataset, table: Table, days: Array) -> pl.Series:
         return pl.Series(days).cast(pl.Date)
     rows = np.arange(len(days))
     ticks = rows - np.maximum.accumulate(np.where(repeats, 0, rows))
-    step = min(10**6, _MICROSECONDS_A_DAY // (int(ticks.max()) + 1))
+    step = min(10**6, _MICROSECONDS_A_DAY // 2 // (int(ticks.max()) + 1))
     return pl.Series(days * _MICROSECONDS_A_DAY + ticks * step).cast(pl.Datetime("us"))
 
 
@@ -135,3 +135,8 @@ def as_data(schema: Schema, dataset: Dataset) -> dict[str, Any]:
     """What `Model.bind` takes."""
     frames = {name: table_frame(schema, dataset, table) for name, table in schema.tables.items()}
     return frames | {name: plain_value(dataset, value) for name, value in schema.values.items()}
+
+
+def with_joined_lists(frame: pl.DataFrame) -> pl.DataFrame:
+    """As a text file has them."""
+    return frame.with_columns(pl.col(pl.List(pl.String)).list.join(" "))

@@ -1,10 +1,9 @@
 """True values that the user chose for some unknowns, in place of draws from their priors."""
 
 import json
-import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 
 import numpy as np
 
@@ -94,7 +93,7 @@ def _number(problem: Problem, variable: Variable, name: str, value: object) -> f
         labels = list(map(str, problem.labels(dimension)))
         if str(value) in labels:
             return labels.index(str(value))
-    elif isinstance(value, Real) and abs(value) < math.inf:
+    elif isinstance(value, int | float) and abs(value) <= sys.float_info.max:
         is_whole = float(value).is_integer() and abs(value) < 2**53
         if {ir.REAL: True, ir.INT: is_whole, ir.BOOL: value in (0, 1)}[variable.type]:
             return float(value)

@@ -32,3 +32,6 @@ class Sample(Protocol):
 
     def values(self, variables: Sequence[Variable]) -> list[Floats]:
         """(chain, draw, *axes) for each. Values from separate calls belong together."""
+
+    def thinned(self, step: int) -> "Sample":
+        """Every `step`th draw of each chain, with the values that it has here."""

@@ -1,0 +1,110 @@
+"""Saving a fit."""
+
+import math
+from dataclasses import asdict, astuple
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppl import ir
+from ppl.backend.kernel import Floats
+from ppl.diagnostics import Diagnostic, PplError
+from ppl.inference.sample import Sample, identities
+from ppl.recursion import deep_recursion
+from ppl.results.elements import STATISTICS, Elements
+from ppl.results.output import check_writable, refuse_overwriting
+from ppl.results.posterior import Finding
+from ppl.results.result import Result
+from ppl.saved.archive import Writer, creating
+from ppl.saved.datasets import write_dataset
+from ppl.saved.fingerprint import fingerprint
+
+# A fit with more values than this keeps every so many of its draws, though at least the fewest.
+MOST_VALUES, _FEWEST_DRAWS = 1 << 27, 100
+
+
+@deep_recursion()
+def write_fit(result: Result, sample: Sample, path: Path) -> None:
+    problem, posterior = sample.problem, result.posterior
+    model = problem.checked
+    check_writable(path)
+    refuse_overwriting(path, [*problem.dataset.paths, *(Path(s.name) for s in model.sources)])
+    if not math.prod(sample.shape):
+        raise PplError(Diagnostic("E0742", "the fit has no draws to save"))
+    unknowns = identities(problem.model)
+    width = sum(problem.whole_numbers([ir.element_count(v.shape) for v in unknowns]))
+    total = math.prod(sample.shape)
+    step = max(min(math.ceil(width * total / MOST_VALUES), total // _FEWEST_DRAWS), 1)
+    findings = list(posterior.findings)
+    if step > 1:
+        sample = sample.thinned(step)
+        findings.append(Finding(f"To limit its size, the saved fit has one draw in {step:,}."))
+    with creating(path) as writer:
+        draws = zip(unknowns.items(), sample.values(list(unknowns)), strict=True)
+        writer.manifest |= {
+            "model": {
+                "files": [
+                    {"name": Path(s.name).name, "sha256": fingerprint(s)} for s in model.sources
+                ],
+                "given": model.given,
+                "query": model.queries,
+            },
+            "data": write_dataset(writer, problem.dataset),
+            "chains": sample.shape[0],
+            "draws": sample.shape[1],
+            "unknowns": [
+                {"name": name, "number": number, "draws": writer.add("draws", _typed(v.type, x))}
+                for (v, (name, number)), x in draws
+            ],
+            "reported": [_reported(writer, elements) for elements in result.elements],
+            "sampler": {
+                name: writer.add("sampler", values[:, ::step])
+                for name, values in posterior.sampler_statistics.items()
+            },
+            "plan": list(map(asdict, posterior.plan)),
+            "findings": list(map(asdict, findings)),
+            "checks": [
+                asdict(c) | {"statistics": {k: _finite(x) for k, x in c.statistics.items()}}
+                for c in posterior.checks
+            ],
+            "seed": posterior.seed,
+            "seconds": posterior.seconds,
+            "interrupted": posterior.interrupted,
+            "approximate": posterior.approximate,
+            "log_evidence": _finite(posterior.log_evidence),
+        }
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+def _typed(type: ir.Type, draws: Floats) -> Floats:
+    is_whole = type is not ir.REAL and (np.abs(draws) < 2.0**63).all()
+    return draws.astype(np.int64) if is_whole else draws
+
+
+def _reported(writer: Writer, elements: Elements) -> dict[str, Any]:
+    """The summary of a reported value. Its draws follow from those of the unknowns."""
+    variable = elements.variable
+    shape = variable.draws.shape[2:]
+    present = np.ones(shape, bool) if variable.present is None else variable.present
+    statistics = np.full((len(STATISTICS), *shape), np.nan)
+    statistics[:, present] = [elements.statistics[name] for name in STATISTICS]
+    probabilities = variable.probabilities
+    if probabilities is None and (table := elements.probability_table()) is not None:
+        probabilities = np.full((*shape, table.shape[1]), np.nan)
+        probabilities[present] = table
+    arrays = {
+        "statistics": statistics,
+        "present": variable.present,
+        "exact": None if variable.summary is None else np.array(astuple(variable.summary)),
+        "probabilities": probabilities,
+    }
+    values = variable.categories
+    return {
+        "name": variable.name,
+        "point": variable.point,
+        "range": [values.start, values.stop] if isinstance(values, range) else None,
+    } | {name: writer.add("reported", a) for name, a in arrays.items() if a is not None}
