@@ -17,6 +17,8 @@ _FEWEST_ROWS = 64
 # The share of the rows that may be left, for merging and for a table to be worth their while.
 _MERGED_SHARE, _TABLE_SHARE = 0.7, 0.1
 _ONE = ir.const(1.0)
+# For each part of a sum that varies, the fixed factors that it stands under.
+_Weights = dict[Node, list[Node]]
 
 
 class Classes(NamedTuple):
@@ -50,13 +52,31 @@ def compress(program: ir.Program, sizes: Sizes, data: Classifier) -> ir.Program:
 
 
 def _compressed(row: Node, body: Node, rows: float, data: Classifier) -> Node:
-    weights: dict[Node, list[Node]] = {}
+    weights: _Weights = {}
     for weight, node in _weighted(body, _ONE):
         weights.setdefault(node, []).append(weight)
+    if merged := _merged(row, weights, _MERGED_SHARE * rows, data):
+        return merged
+    # A library call costs so much that its term is worth merging on its own.
+    apart = []
+    for node in [node for node in weights if _calls_library(node, row)]:
+        if merged := _merged(row, {node: weights[node]}, _TABLE_SHARE * rows, data):
+            apart.append(merged)
+            del weights[node]
+    if apart:
+        body = ir.real(ir.total(ir.times(ir.total(w), node) for node, w in weights.items()))
+    return ir.total([ir.reduce("add", row, _Tables(row, None, row, rows, data)(body)), *apart])
+
+
+def _calls_library(term: Node, row: Node) -> bool:
+    return any(n.op == "special" and n.varies and row in n.free for n in ir.postorder([term]))
+
+
+def _merged(row: Node, weights: _Weights, most: float, data: Classifier) -> Node | None:
     columns = _columns(list(weights), row)
-    count = data.count(columns, None, _MERGED_SHARE * rows) if columns else None
+    count = data.count(columns, None, most) if columns else None
     if not columns or count is None:
-        return ir.reduce("add", row, _Tables(row, None, row, rows, data)(body))
+        return None
     of_row, example = data.classes(columns, None)
     merged, terms = ir.fresh_index(example.shape[0]), []
     for node, parts in weights.items():
