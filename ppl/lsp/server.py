@@ -1,5 +1,7 @@
 """`pplc lsp`: each request of the protocol, and the part that answers it."""
 
+import gc
+
 from lsprotocol import types as lsp
 
 from ppl.check.modules import prelude
@@ -23,6 +25,7 @@ project = server.project
 def _start(_: object) -> None:
     server.find_roots()
     prelude()
+    gc.freeze()  # Or each full collection would go through all that the imports made.
 
 
 @server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)

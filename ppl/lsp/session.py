@@ -1,6 +1,7 @@
 """One editor's connection: its open texts, and the diagnostics that it is sent."""
 
 import asyncio
+import gc
 import os
 from pathlib import Path
 
@@ -79,6 +80,7 @@ class Session(LanguageServer):
         version = self.workspace.get_text_document(uri).version
         shown = [self.diagnostic(document, one) for one in found]
         self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, shown, version))
+        gc.collect(0)  # between keystrokes, and not in the middle of a later check
 
     def document(self, uri: str) -> Document:
         """One that is not open is read from the disk, and is empty if that fails."""

@@ -1,7 +1,7 @@
 """A tree for a half-written text: each broken statement is completed or cut short."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -37,9 +37,17 @@ def parse_mended(source: Source) -> Mended:
     whole = Span(source, 0, len(source.text))
     if len(errors) >= limits.ERRORS_SHOWN or any(found.code == "E0110" for found in errors):
         return Mended(ast.Block(whole, ()), errors, (whole,))
-    mender = _Mender(source)
-    tree = run(source, mender.sequence(tokenize(source, closing=True), "program"), "program")
-    return Mended(tree, errors, tuple(mender.damage))
+    tokens = tokenize(source, closing=True)
+
+    def mended(suspects: list[Span]) -> Mended:
+        mender = _Mender(source)
+        tree = run(source, mender.sequence(tokens, "program", suspects), "program")
+        return Mended(tree, errors, tuple(mender.damage))
+
+    try:
+        return mended([found.span or whole for found in errors])
+    except (Stuck, PplError):  # An open bracket hid a further error.
+        return mended([])
 
 
 class _Mender:
@@ -47,16 +55,24 @@ class _Mender:
         self._source = source
         self.damage: list[Span] = []
 
-    def sequence(self, tokens: list[Token], rule: str) -> list[Token]:
-        """Tokens that parse as `rule`, or none."""
+    def sequence(
+        self, tokens: list[Token], rule: str, suspects: Sequence[Span] = ()
+    ) -> list[Token]:
+        """Tokens that parse as `rule`, or none. What touches no suspect, if any, is trusted."""
         mended: list[Token] = []
         for piece, _ in pieces(tokens, rule):
-            for part in [piece] if self._is_sound(piece, rule) else self._mend(piece, rule):
+            for part in (
+                [piece] if self._is_sound(piece, rule, suspects) else self._mend(piece, rule)
+            ):
                 mended += [*part, Token(NEWLINE, part[-1].end, part[-1].end)]
         return mended
 
-    def _is_sound(self, piece: list[Token], rule: str) -> bool:
-        return all(t.start < t.end for t in piece) and self._stuck_at(piece, rule) is None
+    def _is_sound(self, piece: list[Token], rule: str, suspects: Sequence[Span]) -> bool:
+        if any(token.start == token.end for token in piece):
+            return False
+        start, end = piece[0].start, piece[-1].end
+        is_trusted = suspects and all(end + 1 < s.start or s.end < start for s in suspects)
+        return bool(is_trusted) or self._stuck_at(piece, rule) is None
 
     def _stuck_at(self, tokens: list[Token], rule: str) -> int | None:
         try:
