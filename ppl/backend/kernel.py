@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ppl import ir
 from ppl.analysis.sizes import Sizes
 from ppl.backend import memory
-from ppl.backend.lowering import lower
+from ppl.backend.lowering import Lowered, lower
 from ppl.cache import cached
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.native import crew, machine
@@ -100,7 +100,37 @@ class Effort(NamedTuple):
     run: bool
 
 
-class Kernel:
+class Compiled:
+    """A module that is loaded. Its frame is set up once it is bound to data."""
+
+    def __init__(self, lowered: Lowered, *, optimise: bool, cache: bool) -> None:
+        self._lowered = lowered
+        load = _load_once if cache else _load
+        self._code = load(lowered.text, tuple(lowered.libraries), 2 if optimise else 0, not cache)
+
+    def _bind(self, inputs: Inputs) -> None:
+        self._inputs, lowered = inputs, self._lowered
+        self._frame = _owning_buffers(lowered.frame).view(np.int64)
+        self._frame[memory.BOARD_SLOT] = crew.BOARD.ctypes.data
+        slots = lowered.frame.values
+        for node, slot in slots.items():
+            if node.op == "input" and node.attr.role == "data":
+                self._frame[slot] = inputs.slot_value(node.attr.key)
+        setup, started = _SETUP(self._code.address("setup")), time.perf_counter()
+        setup(self._frame.ctypes.data)
+        self.setup_seconds = time.perf_counter() - started
+        check_memory(self._frame)
+
+    def new_workspace(self, state: Floats | None = None) -> Floats:
+        """The caller keeps the `state`, with its padding, for as long as the workspace."""
+        workspace = _owning_buffers(self._lowered.workspace)
+        if state is not None:
+            workspace.view(np.int64)[memory.STATE_SLOT] = state.ctypes.data
+        workspace.view(np.int64)[memory.FRAME_SLOT] = self._frame.ctypes.data
+        return workspace
+
+
+class Kernel(Compiled):
     def __init__(
         self,
         program: ir.Program,
@@ -116,11 +146,7 @@ class Kernel:
         lowered = lower(program, setup_lanes, run_lanes, start, sizes)
         self.is_shared = "crew" in lowered.libraries
         self.program, self.text = program, lowered.text
-        self._lowered = lowered
-        load = _load_once if cache else _load
-        self._code = load(
-            lowered.text, tuple(lowered.libraries), 2 if any(effort) else 0, not cache
-        )
+        super().__init__(lowered, optimise=any(effort), cache=cache)
         self.address = self._code.address("run")
         self.start_address = self._code.address("start") if start else 0
         self._run = _RUN(self.address)
@@ -140,17 +166,8 @@ class Kernel:
         return other
 
     def _bind(self, inputs: Inputs) -> None:
-        self._inputs, lowered, program = inputs, self._lowered, self.program
-        self._frame = _owning_buffers(lowered.frame).view(np.int64)
-        self._frame[memory.BOARD_SLOT] = crew.BOARD.ctypes.data
-        slots = lowered.frame.values
-        for node, slot in slots.items():
-            if node.op == "input" and node.attr.role == "data":
-                self._frame[slot] = inputs.slot_value(node.attr.key)
-        setup, started = _SETUP(self._code.address("setup")), time.perf_counter()
-        setup(self._frame.ctypes.data)
-        self.setup_seconds = time.perf_counter() - started
-        _check(self._frame)
+        super()._bind(inputs)
+        program, slots = self.program, self._lowered.frame.values
         self.argument_shapes = [self._shape(node) for node in program.arguments]
         self.output_shapes = [self._shape(node) for node in program.outputs]
         self.input_size = sum(map(math.prod, self.argument_shapes))
@@ -174,20 +191,12 @@ class Kernel:
             value[...] = settings[key]
             self._frame[slot] = value.ctypes.data if is_array else value.view(np.int64)
 
-    def new_workspace(self, state: Floats | None = None) -> Floats:
-        """The caller keeps the `state`, with its padding, for as long as the workspace."""
-        workspace = _owning_buffers(self._lowered.workspace)
-        if state is not None:
-            workspace.view(np.int64)[memory.STATE_SLOT] = state.ctypes.data
-        workspace.view(np.int64)[memory.FRAME_SLOT] = self._frame.ctypes.data
-        return workspace
-
     def run(self, x: Floats, workspace: Floats | None = None) -> tuple[float, Floats]:
         """The result, and the outputs end to end."""
         workspace = self.new_workspace() if workspace is None else workspace
         x, out = self._checked(x), np.empty(self.output_size)
         result = self._run(workspace.ctypes.data, x.ctypes.data, out.ctypes.data)
-        _check(workspace)
+        check_memory(workspace)
         return result, out
 
     def run_each(self, rows: Floats, threads: int = 1) -> Floats:
@@ -208,7 +217,7 @@ class Kernel:
                     self.output_size,
                     end - start,
                 )
-            _check(workspace)
+            check_memory(workspace)
 
         if threads == 1:
             run(0, count)
@@ -253,7 +262,7 @@ def _release(raw: Any, buffers: list[int]) -> None:
         _free(raw[buffer + memory.ALLOCATION])
 
 
-def _check(slots: NDArray[Any]) -> None:
+def check_memory(slots: NDArray[Any]) -> None:
     if slots.view(np.int64)[memory.FAILED_SLOT]:
         message = "the model needs an array that does not fit in memory"
         hint = "look for an array over two large dimensions"
