@@ -168,11 +168,22 @@ def hoist_divisions(program: ir.Program) -> ir.Program:
     uses = Counter(node.args[1] for node in nodes if node.op == "div" and node.varies)
     shared: set[Node] = set()
 
+    @functools.cache
+    def is_smooth(node: Node) -> bool:
+        """Whether a real unknown moves it. If only whole ones do, it may be an exact multiple."""
+        if (
+            not node.varies
+            or node.type in (ir.INT, ir.BOOL)
+            or node.op in ("floor", "ceil", "round")
+        ):
+            return False
+        return node.op in ("input", "view") or any(map(is_smooth, node.args))
+
     def rule(node: Node) -> Node | None:
         if node.op != "div" or not node.varies or ir.is_const(node.args[0], 1):
             return None
         top, bottom = node.args
-        if top.op == "convert":
+        if top.op == "convert" or (top.varies and not is_smooth(top)):
             return None  # 49 * (1 / 49) is not 1.
         rarer = top.op != "const" and (bottom.free < node.free or not bottom.varies)
         return ir.mul(top, ir.div(1, bottom)) if rarer or bottom in shared else None

@@ -78,6 +78,34 @@ def test_rows_that_differ_share_a_table(fired, rng):
     assert "compress" in fired
 
 
+def test_a_costly_term_is_merged_though_its_rows_differ(fired, rng):
+    source = """
+    data rows { x: real, n: int }
+    a ~ Normal(0, 1)
+    spread ~ Normal(0, 1)
+    for r in rows where r.x > -1 { r.n ~ NegativeBinomial(exp(a * r.x), exp(spread)) }
+    """
+    x, n = rng.normal(size=700), rng.poisson(3, 700)
+
+    def truth(point):
+        mean, phi = np.exp(point[0] * x), np.exp(point[1])
+        return normal(point) + stats.nbinom.logpmf(n, phi, phi / (phi + mean))[x > -1].sum()
+
+    assert_density(source, {"x": x, "n": n}, 2, truth)
+    assert "compress" in fired
+
+
+def test_a_quotient_of_whole_unknowns_is_exact_at_a_multiple():
+    source = """
+    data rows { width: real }
+    k ~ DiscreteUniform(47, 49)
+    a ~ Normal(0, 1)
+    for r in rows { factor a * floor((k + 1.0) / 49.0 * r.width) }
+    """
+    value, _ = ppl.compile(source).bind({"width": [1.0]}).log_density_gradient([0.5])
+    assert value == pytest.approx(normal(0.5) + np.log(np.exp([0, 0.5, 0.5]).mean()))
+
+
 def test_a_table_whose_skipped_rows_are_not_numbers(fired, rng):
     source = """
     dim A = 2
