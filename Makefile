@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test editors lint bench clean
 
 demo: .venv/installed
 	$(BIN)/pplc examples/hierarchical/model.ppl --data examples/hierarchical/data
@@ -10,6 +10,13 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python tests/support/build_runtime.py
 	$(BIN)/python -m pytest -n 2
+
+# Needs Node 20 or later. Tests the TextMate grammar, and packs the VS Code extension.
+editors: .venv/installed-dev
+	cd grammar/vscode && npm install --no-audit --no-fund --ignore-scripts
+	$(BIN)/python -m pytest tests/editors
+	@mkdir -p build
+	cd grammar/vscode && npm run package -- --out ../../build/pplc.vsix
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -32,6 +39,7 @@ bench: .venv/installed
 
 clean:
 	rm -rf .venv build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf grammar/vscode/node_modules
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
