@@ -1,7 +1,7 @@
 """What inference hands to the summaries: plain data."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -97,12 +97,17 @@ class Finding:
 
 @dataclass(frozen=True)
 class CheckResult:
-    """A `check` statement, where it stands, and the value of each statistic in it."""
+    """A `check` statement, where it stands, and the value of each statistic in it.
+
+    It is not `decided` if Monte Carlo error could turn it. `errors` are the statistics' own.
+    """
 
     text: str
     place: str
     passed: bool
     statistics: dict[str, float]
+    decided: bool = True
+    errors: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
