@@ -57,6 +57,8 @@ def checks(posterior: Posterior, page: Page) -> str:
         lines.append(page.wrap(f"{' '.join(check.text.split())}  ({check.place})", outcome))
         for name, value in check.statistics.items():
             lines.append(page.wrap(f"{name} = {value:.6g}", " " * len(outcome)))
+        if not check.decided:
+            lines.append(page.wrap("Monte Carlo error could turn this.", " " * len(outcome)))
     return "\n".join(lines)
 
 

@@ -181,7 +181,11 @@ class Result:
                 ],
             },
             "checks": [
-                asdict(check) | {"statistics": {k: _finite(v) for k, v in check.statistics.items()}}
+                asdict(check)
+                | {
+                    part: {name: _finite(value) for name, value in getattr(check, part).items()}
+                    for part in ("statistics", "errors")
+                }
                 for check in posterior.checks
             ],
             "log_evidence": _finite(posterior.log_evidence),

@@ -76,6 +76,7 @@ def test_exact_and_undefined_values(make_fit, variables):
     assert result["variables"]["broken"]["mean"] is None
     assert result["checks"] == [
         {"text": "a > b", "place": "m.ppl:3", "passed": False, "statistics": {"a": None}}
+        | {"decided": True, "errors": {}}
     ]
 
 
