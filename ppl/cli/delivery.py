@@ -1,23 +1,30 @@
 """Hands a finished fit to the user: the file of draws, the summary and the exit status."""
 
+import itertools
 import json
 import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from ppl.cli.process import Process, Status, show, tell
 from ppl.fit import Fit
 from ppl.results import report
-from ppl.results.text import Page
+from ppl.results.text import Page, in_prose
 
 
-def deliver(fit: Fit, process: Process, out: Path | None, as_json: bool) -> Status:
+def deliver(
+    fit: Fit, process: Process, out: Path | None, as_json: bool, summary: Path | None = None
+) -> Status:
     process.finish_despite_interrupt()
     try:
-        if out:
-            _write(fit, out)
+        with ExitStack() as later:
+            if summary:
+                later.callback(fit.write_summary, summary)
+            if out:
+                _write(fit, out)
     finally:
-        # A file that cannot be written does not cost the summary too.
+        # A file that cannot be written does not cost the other results too.
         if process.interrupts < 2:
             (_print_json if as_json else _print_summary)(fit, process)
     if fit.posterior.interrupted:
@@ -32,14 +39,19 @@ def _write(fit: Fit, out: Path) -> None:
     posterior = fit.posterior
     if posterior.interrupted and not any(variable.draws.size for variable in posterior.variables):
         tell("Nothing was drawn, so no file of draws is written.")
-    else:
-        fit.write(out)
+        return
+    fit.write(out)
+    exported = set(fit.exported)
+    if not posterior.keep and (rest := [name for name in fit if name not in exported]):
+        tell(f"`{out}` leaves out {in_prose(rest)}: name with `--keep` what it must hold.")
 
 
 def _print_json(fit: Fit, process: Process) -> None:
-    result = fit.to_dict()
-    result["seconds"]["total"] = process.seconds
-    show(json.dumps(result, allow_nan=False))
+    for piece in itertools.chain(['{"variables": '], fit.variables_json()):
+        show(piece, end="")
+    rest = fit.about_run()
+    rest["seconds"]["total"] = process.seconds
+    show(", " + json.dumps(rest, allow_nan=False).removeprefix("{"))
     page = Page.for_stream(sys.stderr)
     tell(report.paragraphs(report.checks(fit.posterior, page), report.verdict(fit.posterior, page)))
 
