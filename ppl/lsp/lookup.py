@@ -99,5 +99,13 @@ def mentions(project: Project, symbol: Symbol, documents: list[Document]) -> lis
 def related(project: Project, document: Document, symbol: Symbol) -> list[Document]:
     """The files that could mention the symbol."""
     home = project.document(symbol.span.source.name) or document
-    others = (other for other in project.everything(home) if other.imports or home.is_standard)
+    others = (d for d in project.everything(home) if home.is_standard or _imports(project, d, home))
     return list(dict.fromkeys([home, document, *others]))
+
+
+def _imports(project: Project, document: Document, wanted: Document) -> bool:
+    reached = [document]
+    for importer in reached:
+        modules = (project.imported(importer, statement) for statement in importer.imports)
+        reached += [module for module in modules if module and module not in reached]
+    return wanted in reached

@@ -1,6 +1,7 @@
 """Renaming, which is refused wherever it would change what a model means."""
 
 import json
+import re
 import unicodedata
 from itertools import groupby
 
@@ -42,11 +43,9 @@ def rename(project: Project, document: Document, name: ast.Name, new: str) -> li
         file: _edited(list(group))
         for file, group in groupby(edits, key=lambda edit: edit[0].source.name)
     }
-    # An imported function may read a column, so an importer can break without being edited.
     after = Project(project.roots, project.buffers | texts)
     for old in documents:
-        if old.source.name in texts or old.imports:
-            _compare(project, old, after, symbol.name, new)
+        _compare(project, old, after, symbol.name, new)
     return edits
 
 
@@ -72,7 +71,7 @@ def _edited(edits: list[Edit]) -> str:
 
 
 def _compare(project: Project, old: Document, after: Project, was: str, new: str) -> None:
-    if any(was in span.text for span in old.parsed.damage):
+    if any(was in re.findall(r"\w+", span.text) for span in old.parsed.damage):
         raise Refused(f"`{was}` is in a statement that does not parse: mend that first")
     edited = after.document(old.source.name)
     assert edited

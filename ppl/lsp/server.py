@@ -22,7 +22,7 @@ project = server.project
 
 @server.feature(lsp.INITIALIZED)
 @server.feature(lsp.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
-def _start(_: object) -> None:
+def _start(_: lsp.InitializedParams | lsp.DidChangeWorkspaceFoldersParams) -> None:
     server.find_roots()
     prelude()
     gc.freeze()  # Or each full collection would go through all that the imports made.
@@ -41,7 +41,7 @@ def _closed(params: lsp.DidCloseTextDocumentParams) -> None:
 
 @server.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
 @server.feature(lsp.WORKSPACE_DID_CHANGE_WATCHED_FILES)
-def _disk_changed(_: object) -> None:
+def _disk_changed(_: lsp.DidSaveTextDocumentParams | lsp.DidChangeWatchedFilesParams) -> None:
     server.disk_changed()
 
 

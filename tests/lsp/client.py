@@ -41,7 +41,9 @@ class Client:
 
     def receive(self, wanted):
         while not (found := next(filter(wanted, self._held), None)):
-            self._held.append(self._incoming.get(timeout=PATIENCE_SECONDS))
+            message = self._incoming.get(timeout=PATIENCE_SECONDS)
+            assert message.get("method") != "window/showMessage", message
+            self._held.append(message)
         self._held.remove(found)
         return found
 

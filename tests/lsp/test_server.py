@@ -83,6 +83,16 @@ def test_imports_follow_unsaved_texts(editor):
     assert editor.client.diagnostics(model) == []
 
 
+def test_imports_follow_the_disk_and_an_untitled_text_looks_in_the_workspace(editor):
+    path = editor.folder / "priors.ppl"
+    text = USES_PRIORS.replace('"priors', f'"{editor.folder.name}/priors')
+    assert editor.write(text, "untitled:1")
+    path.write_text(PRIORS)
+    changes = [{"uri": path.as_uri(), "type": 1}]
+    editor.client.notify("workspace/didChangeWatchedFiles", changes=changes)
+    assert editor.client.diagnostics("untitled:1") == []
+
+
 def hovered(editor, text, name="model.ppl"):
     editor.write(text, name)
     while "still being worked out" in (found := editor.ask("hover")["contents"]["value"]):
@@ -250,11 +260,13 @@ def test_rename_keeps_what_the_name_found(editor, text, renamed):
 
 
 def test_rename_reaches_files_that_are_not_open(editor):
-    (editor.folder / "model.ppl").write_text(USES_PRIORS)
+    text = USES_PRIORS.replace('"priors', '"../priors')
+    (editor.folder / "deep").mkdir()
+    (editor.folder / "deep/model.ppl").write_text(text)
     found = editor.ask("rename", PRIORS.replace("fn wide", "fn ‸wide"), "priors.ppl", newName="w")
     assert len(found["changes"]) == 2
-    edits = found["changes"][editor.uri("model.ppl")]
-    assert editor.applied(edits, USES_PRIORS) == USES_PRIORS.replace("wide", "w")
+    edits = found["changes"][editor.uri("deep/model.ppl")]
+    assert editor.applied(edits, text) == text.replace("wide", "w")
 
 
 @pytest.mark.parametrize(
