@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from ppl.diagnostics import Diagnostic, PplError, Span
 from ppl.ir import Node
 from ppl.ir.model import (
     Loop,
+    Model,
     Observation,
     Report,
     Requirement,
@@ -34,15 +36,48 @@ from ppl.transform.missing import is_missing, with_missing
 _Empty = dict[str, Callable[..., Node]]
 
 
+class EmptyCells(NamedTuple):
+    """Those of one input that stand on the left of a `~`."""
+
+    key: str
+    cells: int
+    imputed: bool
+
+    @property
+    def note(self) -> Finding:
+        what = f"{self.cells:,} empty cell" + "s" * (self.cells != 1)
+        fate = "imputed" if self.imputed else "integrated out"
+        verb = "was" if self.cells == 1 else "were"
+        return Finding(f"`{self.key}` has {what}, which {verb} {fate}.")
+
+
 def validate(problem: Problem) -> list[Finding]:
     """Raises PplError for data that the model cannot have made. Gives notes on empty cells."""
-    original = problem.model
+    return [found.note for found in settle(problem)]
+
+
+def observations_by_input(model: Model) -> dict[str, list[Observation]]:
     observed: dict[str, list[Observation]] = {}
-    for statement in original.statements:
+    for statement in model.statements:
         if isinstance(statement, Observation) and statement.cell:
             observed.setdefault(source_key(statement.cell), []).append(statement)
+    return observed
+
+
+def _incomplete(problem: Problem) -> list[str]:
     arrays = problem.dataset.arrays
-    incomplete = [key for key in arrays if missing_key(key) in arrays]
+    return [key for key in arrays if missing_key(key) in arrays]
+
+
+def faults_of(problem: Problem) -> Faults:
+    """Finds the reads of empty cells, and the stray indices."""
+    empty = {key: _empty(problem, key) for key in _incomplete(problem)}
+    return Faults(empty, problem.dependence.is_fixed)
+
+
+def settle(problem: Problem) -> list[EmptyCells]:
+    """Does what `validate` says, and gives the empty cells that it settled."""
+    observed, incomplete = observations_by_input(problem.model), _incomplete(problem)
     _refuse_unknown_lengths(problem)
     structure = [
         *fault_tests(problem, _undrawn(problem, incomplete, observed)),
@@ -50,7 +85,7 @@ def validate(problem: Problem) -> list[Finding]:
         *definition_tests(problem, observed),
     ]
     # The others may fail merely because of a fault in the structure, so they wait for that.
-    faults = Faults({key: _empty(problem, key) for key in incomplete}, problem.dependence.is_fixed)
+    faults = faults_of(problem)
     plain = [r for r in _fixed_requirements(problem) if _stands_alone(r, faults)]
     _refuse(failures(problem, structure + [requirement_test(problem, r) for r in plain]))
     notes = []
@@ -213,7 +248,9 @@ def _undrawn(
     return {key: of(key) for key in incomplete}
 
 
-def _settle_empty_cells(problem: Problem, observed: dict[str, list[Observation]]) -> list[Finding]:
+def _settle_empty_cells(
+    problem: Problem, observed: dict[str, list[Observation]]
+) -> list[EmptyCells]:
     """An empty cell needs a value only if something besides its own `~` reads it."""
     questions = []
     for key, observations in observed.items():
@@ -237,11 +274,7 @@ def _settle_empty_cells(problem: Problem, observed: dict[str, list[Observation]]
             imputed[key] = _dimensions(problem, key)
             _refuse_partial_structure(key, observations)
         if count:
-            what = f"{int(count):,} empty cell" + "s" * bool(count != 1)
-            fate = "imputed" if key in imputed else "integrated out"
-            notes.append(
-                Finding(f"`{key}` has {what}, which {'was' if count == 1 else 'were'} {fate}.")
-            )
+            notes.append(EmptyCells(key, int(count), key in imputed))
     counted = [key for key, count in zip(observed, answers[1::2], strict=True) if count]
     original = problem.model
     problem.use(with_missing(original, counted, imputed))

@@ -89,7 +89,7 @@ def _rows(
 ) -> dict[str, int] | int | None:
     is_bare = len(texts) == 1 and "=" not in texts[0]
     given = {"": texts[0]} if is_bare else assignments(context, option, texts)
-    counts = {table: click.INT.convert(text, option, context) for table, text in given.items()}
+    counts = {table: click.INT(text, option, context) for table, text in given.items()}
     return counts[""] if is_bare else counts or None
 
 

@@ -14,6 +14,7 @@ from ppl.data.dataset import Array, Dataset, Integers, Place
 from ppl.data.dimensions import Elements
 from ppl.data.fields import Field, table_fields, value_field, with_axis_labels
 from ppl.data.frames import to_series
+from ppl.data.grid import Grid
 from ppl.data.problems import Code, Problems, problem, refusal
 from ppl.data.sources import Entry, Given, assign
 from ppl.ir.schema import Schema, Table, column_key, first_key, missing_key, size_key, starts_key
@@ -24,35 +25,63 @@ def assemble(schema: Schema, data: object, settings: Mapping[str, object]) -> Da
 
 
 def assemble_given(schema: Schema, given: Given) -> Dataset:
-    problems = Problems()
-    fields, heights, row_places = _read(schema, given, problems)
-    problems.stop_if_any()
+    return Assembly(schema, given).dataset
 
-    converter = Converter(schema, fields, problems)
-    converter.run(heights)
-    problems.stop_if_any()
 
-    sorter = _Sorter(schema, converter)
-    for table in schema.tables.values():
-        with problems.gathering():
-            sorter.order_of(table.name)
-    problems.stop_if_any()
+class Assembly:
+    def __init__(self, schema: Schema, given: Given) -> None:
+        problems = Problems()
+        fields, heights, row_places = _read(schema, given, problems)
+        problems.stop_if_any()
 
-    dataset = Dataset(warnings=tuple(problems.warnings), paths=tuple(given.paths))
-    for name, elements in converter.elements.items():
-        dataset.labels[name] = _labels(elements, sorter.order_of(name))
-        dataset.arrays[size_key(name)] = np.array(elements.size, dtype=np.int64)
-    for converted in converter.converted.values():
-        _arrange(converted, sorter, dataset)
-    for table in schema.tables.values():
-        order = sorter.order_of(table.name)
-        dataset.row_places[table.name] = replace(row_places[table.name], orders=(order,))
-        if table.by:
-            groups = dataset.arrays[column_key(table.name, table.by)]
-            first = np.ones(len(groups), dtype=np.int64)
-            first[1:] = groups[1:] != groups[:-1]
-            dataset.arrays[first_key(table.name)] = first
-    return dataset
+        converter = self._converter = Converter(schema, fields, problems)
+        converter.run(heights)
+        problems.stop_if_any()
+
+        sorter = self._sorter = _Sorter(schema, converter)
+        for table in schema.tables.values():
+            with problems.gathering():
+                sorter.order_of(table.name)
+        problems.stop_if_any()
+
+        dataset = self.dataset = Dataset(
+            warnings=tuple(problems.warnings), paths=tuple(given.paths)
+        )
+        for name, elements in converter.elements.items():
+            dataset.labels[name] = _labels(elements, sorter.order_of(name))
+            dataset.arrays[size_key(name)] = np.array(elements.size, dtype=np.int64)
+        for converted in converter.converted.values():
+            _arrange(converted, sorter, dataset)
+        for table in schema.tables.values():
+            order = sorter.order_of(table.name)
+            dataset.row_places[table.name] = replace(row_places[table.name], orders=(order,))
+            if table.by:
+                groups = dataset.arrays[column_key(table.name, table.by)]
+                first = np.ones(len(groups), dtype=np.int64)
+                first[1:] = groups[1:] != groups[:-1]
+                dataset.arrays[first_key(table.name)] = first
+
+    def with_batch(self, table: Table, grid: Grid, habits: dict[str, set[str]]) -> Dataset:
+        """The dataset with other rows for a table, which bring no new labels. Its warnings are
+        those of the rows."""
+        base, problems, height = self.dataset, Problems(), len(grid.rows)
+        converter = Converter(self._converter.schema, table_fields(table, grid, habits), problems)
+        converter.elements = self._converter.elements
+        converter.convert_fields()
+        problems.stop_if_any()
+        masks = set(map(missing_key, converter.fields))
+        dataset = Dataset(
+            {key: array for key, array in base.arrays.items() if key not in masks},
+            base.labels | {table.name: range(height)},
+            (*grid.warnings, *problems.warnings),
+            base.paths,
+            dict(base.cell_places),
+            base.row_places | {table.name: grid.row_place},
+        )
+        dataset.arrays[size_key(table.name)] = np.array(height, dtype=np.int64)
+        for converted in converter.converted.values():
+            _arrange(converted, self._sorter, dataset)
+        return dataset
 
 
 def _read(
@@ -62,7 +91,7 @@ def _read(
     heights, row_places, listed = {}, {}, {}
     for name, table in schema.tables.items():
         with problems.gathering():
-            grid = given.tables.pop(name).read(table)
+            grid = given.tables[name].read(table)
             fields += table_fields(table, grid, {})
             heights[name], row_places[name] = len(grid.rows), grid.row_place
             problems.warnings += grid.warnings

@@ -55,6 +55,9 @@ class Converter:
             if dimension.kind != "table":
                 with self.problems.gathering():
                     self.elements[name] = self._elements(dimension)
+        self.convert_fields()
+
+    def convert_fields(self) -> None:
         for key, field in self.fields.items():
             own_rows = 1 if field.table else 0
             needed = [field.type.dimension, *(axis.dimension for axis in field.axes[own_rows:])]

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from ppl.data import text
-from ppl.data.grid import Grid, account_for_blanks, blank_rows, columns_to_read
+from ppl.data.grid import Grid, account_for_blanks, blank_rows, columns_to_read, widening
 from ppl.data.headers import HEADER_SEARCH_ROWS, Header, best_header, match_header
 from ppl.data.problems import SHOWN, Code, and_more, counted, problem, quoted, refusal
 from ppl.data.stacking import read_whole
@@ -132,12 +132,12 @@ class _Reader:
 
     def _blocks(self) -> Iterator[tuple[bytes, bool]]:
         """A short last block joins the one before it, so that a table's end is seen whole."""
-        held, unwanted = b"", self._above
-        for block in text.line_blocks(self._file, text.BLOCK_BYTES):
+        held, unwanted, size = b"", self._above, text.BLOCK_BYTES * widening(self._width)
+        for block in text.line_blocks(self._file, size):
             if unwanted:
                 lines = list(islice(io.BytesIO(block), unwanted))
                 block, unwanted = block[sum(map(len, lines)) :], unwanted - len(lines)
-            if held and 4 * len(block) > text.BLOCK_BYTES:
+            if held and 4 * len(block) > size:
                 yield held, False
                 held = b""
             held += block

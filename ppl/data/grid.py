@@ -15,7 +15,7 @@ from ppl.data.problems import Code, and_more, counted, problem, refusal
 from ppl.diagnostics import Diagnostic
 from ppl.ir.schema import Table
 
-BATCH_CELLS = 1 << 21
+BATCH_CELLS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,37 @@ class TableSource(Protocol):
         """At least one. Each call starts from the first row again."""
 
 
+@dataclass
+class Held:
+    """A source whose rows are read already."""
+
+    grid: Grid
+    title: str | None = None
+
+    def __post_init__(self) -> None:
+        self.name = self.grid.source
+
+    def header(self, table: Table) -> Header:
+        return self.grid.header
+
+    def size(self, table: Table) -> int:
+        return 0
+
+    def read(self, table: Table) -> Grid:
+        return self.grid
+
+    def batches(self, table: Table) -> Iterator[Grid]:
+        yield self.grid
+
+
 def batch_rows(header: Header) -> int:
-    return max(BATCH_CELLS // max(len(header.positions), 4), 1)
+    width = len(header.positions)
+    return max(BATCH_CELLS * widening(width) // max(width, 4), 1)
+
+
+def widening(width: int) -> int:
+    """How many times larger a wide table's batches are, since each column of one takes its time."""
+    return min(max(width // 16, 1), 32)
 
 
 def columns_to_read(header: Header) -> list[int]:

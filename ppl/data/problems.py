@@ -29,6 +29,7 @@ class Code(StrEnum):
     TIME_OF_DAY = "E0312"
     TOO_LARGE = "E0313"
     UNLIKE_PARTS = "E0314"
+    CHANGED = "E0315"
 
     NOT_GIVEN = "E0421"
     GIVEN_TWICE = "E0422"

@@ -15,7 +15,7 @@ from typing import IO
 from ppl.data.problems import Code, refusal
 from ppl.diagnostics import PplError
 
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 22
 _LONGEST_LINE = 1 << 28
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _GZIP_MARK = b"\x1f\x8b"

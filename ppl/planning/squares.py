@@ -23,7 +23,7 @@ _FEWEST_ROWS, _MOST_CELLS = 64, 1e8
 _ONE = ir.const(1.0)
 
 
-class _Columns(NamedTuple):
+class Columns(NamedTuple):
     """Each value of `indices` gives a column of `cells`, with the coefficient `node`."""
 
     indices: tuple[Node, ...]
@@ -61,8 +61,8 @@ def _shortened(problem: Problem, piece: Piece, mentions: Mentions) -> Piece | No
         return None
     scale, residual = factors(piece.node.args[0], rows)
     outside, weight = factors(piece.weight, rows)
-    columns = _columns(residual, rows, mentions)
-    if columns is None or weight.varies:
+    columns = linear_columns(residual, rows, mentions)
+    if columns is None or weight.varies or any(c.node.free.intersection(rows) for c in columns):
         return None
     width = sum(problem.sizes.iterations(family.indices) for family in columns)
     count = problem.sizes.iterations(rows)
@@ -100,15 +100,14 @@ def _shortened(problem: Problem, piece: Piece, mentions: Mentions) -> Piece | No
     return Piece((row,), ir.TRUE, ir.mul(sign, outside), node)
 
 
-def _columns(residual: Node, rows: tuple[Node, ...], mentions: Mentions) -> list[_Columns] | None:
-    """The residual as fixed columns times coefficients that are the same in every row."""
-
-    def is_leaf(node: Node) -> bool:
-        return not node.varies or node.free.isdisjoint(rows)
+def linear_columns(
+    residual: Node, rows: tuple[Node, ...], mentions: Mentions
+) -> list[Columns] | None:
+    """The residual as fixed columns times coefficients, with all it can in the columns."""
 
     def step(piece: Piece) -> list[Piece] | None:
         node = piece.node
-        if is_leaf(node):
+        if not node.varies or node.free.isdisjoint(rows):
             return None
         shared, own = factors(node, rows)
         if node.op in ("mul", "div") and not own.varies:
@@ -117,12 +116,7 @@ def _columns(residual: Node, rows: tuple[Node, ...], mentions: Mentions) -> list
 
     merged: dict[tuple[tuple[Node, ...], Node], list[Node]] = {}
     for piece in pieces(whole(residual), step):
-        if (
-            not is_leaf(piece.node)
-            or piece.weight.varies
-            or piece.mask.varies
-            or not ir.is_rectangular(piece.indices)
-        ):
+        if piece.weight.varies or piece.mask.varies or not ir.is_rectangular(piece.indices):
             return None
         cells, node = (
             (piece.weight, piece.node)
@@ -130,7 +124,7 @@ def _columns(residual: Node, rows: tuple[Node, ...], mentions: Mentions) -> list
             else (ir.mul(piece.weight, piece.node), _ONE)
         )
         merged.setdefault((piece.indices, node), []).append(ir.masked(piece.mask, cells))
-    return [_Columns(indices, ir.total(cells), node) for (indices, node), cells in merged.items()]
+    return [Columns(indices, ir.total(cells), node) for (indices, node), cells in merged.items()]
 
 
 def _triangle(columns: Floats, weights: Floats) -> tuple[float, Floats] | None:

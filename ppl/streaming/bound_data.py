@@ -9,9 +9,13 @@ from dataclasses import dataclass, field
 from ppl.binding.problem import Problem
 from ppl.binding.validation import validate
 from ppl.data import binding
+from ppl.data.dataset import Dataset
 from ppl.inference.sample import Sample
 from ppl.ir.model import Model
 from ppl.results.posterior import Finding
+
+# A smaller table is quicker to read whole.
+LARGE_BYTES = 1 << 24
 
 
 @dataclass
@@ -51,4 +55,18 @@ class BoundData:
 def bind(
     model: Model, data: object, scalars: Mapping[str, object] | None, cache: bool
 ) -> BoundData:
-    return BoundData.checked(Problem(model, binding.load(model.schema, data, scalars), cache=cache))
+    schema = model.schema
+    if not schema.tables or isinstance(data, Dataset):
+        return BoundData.checked(Problem(model, binding.load(schema, data, scalars), cache=cache))
+
+    from ppl.data.assembly import assemble_given  # imports Polars
+    from ppl.data.sources import assign
+
+    given = assign(schema, data, scalars or {})
+    sizes = {name: given.tables[name].size(table) for name, table in schema.tables.items()}
+    if sizes[largest := max(sizes, key=sizes.__getitem__)] > LARGE_BYTES:
+        from ppl.streaming.streamed import streamed
+
+        if found := streamed(model, given, schema.tables[largest], cache):
+            return found
+    return BoundData.checked(Problem(model, assemble_given(schema, given), cache=cache))
