@@ -10,6 +10,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ppl.api import Model, compile, load
     from ppl.bound import BoundModel
+    from ppl.comparison.loo import Loo
+    from ppl.comparison.ranking import Comparison, compare
     from ppl.diagnostics import Diagnostic, PplError
     from ppl.experiment.analysis import analyse_experiment
     from ppl.experiment.result import Experiment
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BoundModel",
+    "Comparison",
     "Diagnostic",
     "Draws",
     "Engine",
@@ -28,11 +31,13 @@ __all__ = [
     "Finding",
     "Fit",
     "LogDensity",
+    "Loo",
     "Model",
     "PplError",
     "Request",
     "__version__",
     "analyse_experiment",
+    "compare",
     "compile",
     "load",
 ]
@@ -47,6 +52,9 @@ _HOMES = {
     "Explanation": "ppl.explain.explanation",
     "analyse_experiment": "ppl.experiment.analysis",
     "Experiment": "ppl.experiment.result",
+    "Loo": "ppl.comparison.loo",
+    "Comparison": "ppl.comparison.ranking",
+    "compare": "ppl.comparison.ranking",
     "Fit": "ppl.fit",
     "Draws": "ppl.inference.protocol",
     "Engine": "ppl.inference.protocol",

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ppl.bound import BoundModel
     from ppl.explain.explanation import Explanation
     from ppl.fit import Fit
+    from ppl.ir.schema import Schema
 
 
 def load(
@@ -57,6 +58,16 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<ppl.Model {self._source.name}>"
+
+    def _repr_html_(self) -> str:
+        from ppl.report.notebook import of_model
+
+        return of_model(self._checked)
+
+    @property
+    def schema(self) -> Schema:
+        """The dimensions, tables and data values that the model declares."""
+        return self._checked.schema
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:

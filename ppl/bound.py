@@ -75,6 +75,11 @@ class BoundModel:
         return self._data.whole
 
     @property
+    def problem(self) -> Problem:
+        """For one run of other code on the model and its data."""
+        return self._problem.for_one_run()
+
+    @property
     def prior_warnings(self) -> tuple[Diagnostic, ...]:
         """The priors that are far from the data's scale."""
         from ppl.lint.scales import scale_warnings

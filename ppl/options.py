@@ -31,6 +31,7 @@ _RULES: dict[str, _Rule] = {
     "given": _TEXTS,
     "query": _TEXTS,
     "method": _optional(("a name or an engine", lambda v: isinstance(v, str) or hasattr(v, "run"))),
+    "leave_out": _optional(_TEXT),
     "metric": _TEXT,
     "chains": _WHOLE,
     "draws": _optional(_WHOLE),
