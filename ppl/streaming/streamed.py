@@ -126,8 +126,8 @@ class _Reread:
     def shape(self) -> tuple[int, int]:
         return self._sample.shape
 
-    def thinned(self, most: int) -> Sample:
-        return _Reread(self._sample.thinned(most), self._data)
+    def thinned(self, step: int) -> Sample:
+        return _Reread(self._sample.thinned(step), self._data)
 
     def values(self, variables: Sequence[Variable]) -> list[Floats]:
         known = identities(self.problem.model)
