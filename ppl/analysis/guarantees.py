@@ -90,7 +90,9 @@ class Guarantees:
         args = value.args
         if value.op == "select":
             return ir.select(args[0], compared(args[1]), compared(args[2]))
-        if value.op == "mul" and self.bounds(args[0]).low > 0:
+        if value.op == "sqrt":
+            return compared(args[0])
+        if value.op in ("mul", "div") and self.bounds(args[0]).low > 0:
             return compared(args[1])
         if value.op in ("mul", "div") and self.bounds(args[1]).low > 0:
             return compared(args[0])

@@ -215,3 +215,9 @@ def test_a_conjugate_layer_is_integrated_out_under_a_sampled_one():
 def test_an_improper_posterior_is_refused():
     error = refusal("a[G] ~ HalfFlat(); for r in rows { r.k ~ Poisson(a[r.g]) }")
     assert "improper" in error.message
+
+
+def test_a_variance_stays_conjugate_under_weights_from_the_data():
+    found = fit("v ~ InverseGamma(3, 2); for r in rows { r.y ~ Normal(0, sqrt(v / r.w)) }")
+    assert methods(found) == {"v": "conjugate"}
+    assert_exact(found, "v", stats.invgamma(3 + len(y) / 2, scale=2 + w @ y**2 / 2))
