@@ -1,23 +1,23 @@
-"""A progress line, shown only on a terminal and only once the run has lasted a moment."""
+"""A progress line, shown once the run has lasted a moment. In a log, a long run adds a few lines."""
 
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ppl.progress import Progress, Silent
+from ppl.cli.process import tell
+from ppl.progress import Pace, Progress, duration
 from ppl.results.text import Page
 
 _PATIENCE_SECONDS = 0.5
-_BAR_WIDTH = 24
+_LOG_SECONDS = 30.0
+_BAR_WIDTH = 16
 
 
 @contextmanager
 def terminal_progress() -> Iterator[Progress]:
-    if not (sys.stderr and sys.stderr.isatty()):
-        yield Silent()
-        return
-    line = _ProgressLine()
+    line = _ProgressLine(bool(sys.stderr and sys.stderr.isatty()))
     try:
         yield line
     finally:
@@ -25,20 +25,27 @@ def terminal_progress() -> Iterator[Progress]:
 
 
 class _ProgressLine:
-    def __init__(self) -> None:
-        self._started = time.perf_counter()
+    def __init__(self, is_terminal: bool) -> None:
+        self._started, self._is_terminal = time.perf_counter(), is_terminal
+        self._due = _PATIENCE_SECONDS if is_terminal else _LOG_SECONDS
+        self._paces: dict[str, Pace] = defaultdict(Pace)
         self._shown = False
 
     def update(self, stage: str, done: int, total: int | None, detail: str = "") -> None:
         elapsed = time.perf_counter() - self._started
-        if elapsed < _PATIENCE_SECONDS:
+        left = self._paces[stage].left(done, total) if total else ""
+        if elapsed < self._due:
             return
-        page = Page.for_stream(sys.stderr)
-        amount = f"{done:,}" if done else ""
-        if total:
-            filled = _BAR_WIDTH * min(done, total) // total
-            amount = f"[{page.bars[-1] * filled:<{_BAR_WIDTH}}] {done:,}/{total:,}"
-        self._draw("  ".join(filter(None, [stage, amount, f"{elapsed:.0f} s", detail])))
+        amount = f"{done:,}/{total:,}" if total else f"{done:,}" if done else ""
+        if total and self._is_terminal:
+            bar = Page.for_stream(sys.stderr).bars[-1] * (_BAR_WIDTH * min(done, total) // total)
+            amount = f"[{bar:<{_BAR_WIDTH}}] {amount}"
+        parts = [stage, amount, duration(elapsed), left and f"about {left} left", detail]
+        if self._is_terminal:
+            self._draw("  ".join(filter(None, parts)))
+        else:
+            tell("  ".join(filter(None, parts)))
+            self._due = elapsed + max(_LOG_SECONDS, elapsed / 10)
 
     def clear(self) -> None:
         if self._shown:

@@ -2,8 +2,7 @@
 
 import functools
 import math
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -198,9 +197,9 @@ class Reported:
         """One that has not been computed has no summary."""
         present = [ir.tabulate(r.indices, r.present) for r in self._reports if r.present]
         masks = (mask.astype(bool) for mask in self._problem.evaluate(present))
-        return tuple(self._variable(r, next(masks) if r.present else None) for r in self._reports)
+        return tuple(self.variable(r, next(masks) if r.present else None) for r in self._reports)
 
-    def _variable(self, report: Report, present: NDArray[np.bool_] | None) -> Variable:
+    def variable(self, report: Report, present: NDArray[np.bool_] | None = None) -> Variable:
         node, variable = self.sample.node(report), replace(self._outline(report), present=present)
         draws = self._stored.get(node, None if self._recorder else self.sample.known.get(node))
         if draws is None and variable.exact and self.sample.shape[1]:
@@ -236,29 +235,25 @@ class Reported:
             return np.asarray(np.quantile(draws, statistic.probability, axis=(0, 1)))
         return np.asarray(draws.std(axis=(0, 1)) if kind == "sd" else draws.mean(axis=(0, 1)))
 
-    def draws(self, reports: Sequence[Report]) -> list[Floats]:
-        return self.sample.draws(reports)
-
 
 class Recording:
-    """A recorder as a run sees it. `seconds` is the time that it has taken."""
+    """A recorder as a run sees it."""
 
     def __init__(
         self, recorder: Recorder, sample: Reporter, monitored: Sequence[Node], block_length: int
     ) -> None:
         self._recorder, self._sample, self._monitored = recorder, sample, monitored
-        self.block_length, self.seconds = block_length, 0.0
+        self.block_length = block_length
 
     def add(self, rows: Floats) -> None:
-        started, first = time.perf_counter(), self._recorder.drawn
+        first = self._recorder.drawn
         numbers = draw_numbers(len(rows), range(first, first + rows.shape[1]))
         self._recorder.add(self._sample.at(rows, numbers).inputs())
-        self.seconds += time.perf_counter() - started
 
     def statistics(self) -> Statistics:
         return Statistics.joined([self._recorder.statistics(node) for node in self._monitored])
 
-    def state(self) -> list[NDArray[Any]]:
+    def state(self) -> Iterator[NDArray[Any]]:
         return self._recorder.state()
 
 

@@ -12,7 +12,7 @@ from ppl.inference.budget import Budget, storage_note
 from ppl.inference.budgeted import Reported
 from ppl.inference.checks import run_checks
 from ppl.inference.density import Density
-from ppl.inference.reporting import Reporter, seed_key
+from ppl.inference.reporting import Reporter, draw_numbers, seed_key
 from ppl.inference.sample import Sample
 from ppl.planning.plan import Choice, Plan
 from ppl.progress import Progress
@@ -33,6 +33,7 @@ class _Outcome:
     log_evidence: float | None = None
     interrupted: bool = False
     uncounted: float = 0.0
+    has_chains: bool = False
 
 
 def infer(
@@ -46,6 +47,10 @@ def infer(
     reported = Reported(reporter, plan, Budget(settings.memory * GIGABYTE, settings.keep))
     reported.refuse_excess(settings.chains * (settings.draws or 1))
     outcome = _draw(reported, plan, settings, progress)
+    if settings.checkpoint and not outcome.has_chains:
+        outcome.findings.append(
+            Finding("No checkpoint was used, since only Markov chains save one.")
+        )
     seconds = problem.running_seconds - outcome.uncounted
     checks: tuple[CheckResult, ...] = ()
     try:
@@ -112,13 +117,20 @@ def _run_chains(
     reported: Reported, density: Density, settings: Settings, progress: Progress
 ) -> _Outcome:
     problem, plan = density.problem, density.plan
+    checkpoint = None
+    if settings.checkpoint:
+        from ppl.inference.checkpoints import open_checkpoint
+
+        checkpoint = open_checkpoint(settings.checkpoint, density, settings)
     density.prepare()
     earlier = problem.running_seconds
     with problem.timing():
-        run = mcmc.sample(density, settings, progress)
+        run = mcmc.sample(density, settings, progress, reported.recording, checkpoint)
     # The run's own clock leaves out loading its libraries and its last look at the draws.
     uncounted = problem.running_seconds - earlier - run.seconds
-    reported.adopt(reported.sample.at(run.positions), run.values, run.statistics)
+    stored = range(run.stride - 1, run.stride * run.positions.shape[1], run.stride)
+    sample = reported.sample.at(run.positions, draw_numbers(settings.chains, stored))
+    reported.adopt(sample, run.values, run.statistics)
     findings = list(run.findings)
     if not run.interrupted and any(
         v.dimension for v in plan.finite if plan.choices[v].method != "forward"
@@ -126,7 +138,7 @@ def _run_chains(
         findings += filter(None, [density.ignore_labels(run.positions)])
     how = f"; {run.metric} metric" + ", centring chosen in warm-up" * density.tunable
     plan.choices |= {v: Choice(plan.kernel, plan.choices[v].why + how) for v in plan.sampled}
-    return _Outcome(findings, run.sampler_statistics, None, run.interrupted, uncounted)
+    return _Outcome(findings, run.sampler_statistics, None, run.interrupted, uncounted, True)
 
 
 @np.errstate(all="ignore")

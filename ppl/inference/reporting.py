@@ -170,6 +170,3 @@ def described(problem: Problem, report: Report, draws: Floats, present: Floats |
         None if present is None else present.astype(bool),
         exact=problem.dependence.is_fixed(report.element),
     )
-
-
-_variable = described

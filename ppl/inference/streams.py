@@ -1,7 +1,7 @@
 """Takes a kernel's outputs a block of draws at a time: stores some, and summarises the others."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -131,10 +131,10 @@ class Recorder:
     def stored(self) -> Mapping[Node, Floats]:
         return {node: draws[:, : self.drawn] for node, draws in self._stored.items()}
 
-    def state(self) -> list[NDArray[Any]]:
-        """Its first array is the number of draws, on which the shapes of the others depend."""
-        tallied = [array for tally in self.tallies.values() for array in tally.state]
-        return [self._drawn, *self.stored.values(), *tallied]
+    def state(self) -> Iterator[NDArray[Any]]:
+        yield self._drawn
+        yield from self.stored.values()
+        yield from (array for tally in self.tallies.values() for array in tally.state)
 
     def add(self, inputs: Floats) -> None:
         """The kernel's arguments (chain, draw, input) for the next draws."""

@@ -2,10 +2,11 @@
 
 import json
 import math
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
-from itertools import product
+from itertools import accumulate, product
 from typing import Any
 
 import numpy as np
@@ -201,6 +202,26 @@ class Elements:
         if kind == "int" and (np.abs(draws) < 2.0**63).all():
             return draws.astype(np.int64)
         return draws
+
+
+class ElementNames(Sequence[str]):
+    """The names of the elements of several arrays in a row, each made when it is asked for."""
+
+    def __init__(self, arrays: Iterable[tuple[str, Sequence[Sequence[str] | range]]]) -> None:
+        """Each array is a name, and the labels of its axes."""
+        self._arrays = list(arrays)
+        self.sizes = [math.prod(map(len, axes)) for _, axes in self._arrays]
+        self._starts = [0, *accumulate(self.sizes)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, element: Any) -> Any:
+        number = bisect_right(self._starts, element) - 1
+        name, axes = self._arrays[number]
+        at = np.unravel_index(element - self._starts[number], list(map(len, axes)))
+        labels = [str(axis[int(place)]) for axis, place in zip(axes, at, strict=True)]
+        return f"{name}[{','.join(labels)}]" if labels else name
 
 
 def among_labels(label: str) -> str:

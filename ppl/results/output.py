@@ -51,6 +51,14 @@ def refuse_overwriting(path: Path, inputs: Iterable[Path | int]) -> None:
                 raise PplError(Diagnostic("E0705", message, hint="choose another name"))
 
 
+def refuse_sharing(*outputs: Path | None) -> None:
+    paths = [os.path.realpath(path) for path in outputs if path]
+    for path in paths:
+        if paths.count(path) > 1:
+            message = f"`{path}` is named for two outputs, and one would overwrite the other"
+            raise PplError(Diagnostic("E0705", message, hint="choose another name"))
+
+
 def require_arviz() -> None:
     if find_spec("arviz") is None:
         hint = "install it with `pip install 'pplc[arviz]'`, or write .parquet or .csv"

@@ -4,11 +4,14 @@ import ctypes
 import hashlib
 import math
 import struct
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.runtime.chain import BLOCK, LANDMARKS, MAX_DEPTH, POINTS, Chain, padded
+from ppl.runtime.chain import BLOCK, FIELDS, LANDMARKS, MAX_DEPTH, POINTS, Chain, Doubles, padded
 from ppl.sampling.settings import METHODS, METRICS, Settings
 from ppl.sampling.target import Floats, Sweeps, Target
 
@@ -17,6 +20,13 @@ _AUTO_DENSE_DIMENSION = 256
 _AUTO_LOW_RANK_DIMENSION = 10_000
 _MAX_LOW_RANK = 64
 _TARGET_ACCEPT = {"nuts": 0.8, "hmc": 0.8, "mala": 0.6, "metropolis": 0.3}
+# These fields hold addresses, which mean nothing in another process.
+_LOCAL_FIELDS = ("model", "start_function", "sweep_function")
+_PORTABLE = [
+    place
+    for place, (name, kind) in enumerate(FIELDS.items())
+    if kind is not Doubles and name not in _LOCAL_FIELDS
+]
 
 
 class ChainMemory:
@@ -68,6 +78,16 @@ class ChainMemory:
             chain.start_function, chain.sweep_function = sweeps.start_address, sweeps.sweep_address
             chain.state_size, chain.recorded = sweeps.size, sweeps.recorded
         self.point_at("workspace", self._workspace)
+
+    def contents(self) -> Iterator[NDArray[Any]]:
+        """All that the chain's future depends on, free of addresses. It must not be running.
+
+        Filling each array, as it comes, from those of a like chain makes this one its copy.
+        """
+        words = self._memory.view(np.int64)
+        yield (fields := words[_PORTABLE])
+        words[_PORTABLE] = fields
+        yield from (self.values(name) for name in self._spans if name != "fit_scratch")
 
     def go_to(self, other: "ChainMemory") -> None:
         self.position[:] = other.position

@@ -3,14 +3,18 @@
 import math
 import threading
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.native import crew
 from ppl.native.library import load_library
-from ppl.progress import Progress
+from ppl.progress import Pace, Progress
 from ppl.runtime.chain import (
     DIVERGED,
     ENDING,
@@ -26,6 +30,7 @@ from ppl.runtime.chain import (
 from ppl.sampling.chain_memory import ChainMemory
 from ppl.sampling.landmarks import in_minor_modes
 from ppl.sampling.settings import Settings
+from ppl.sampling.spill import Spill
 from ppl.sampling.target import Floats, Target
 
 _POLL_SECONDS = 0.2
@@ -34,13 +39,38 @@ _RETUNE_AFTER = (200, 320)
 _SHORTEST_RETUNED_WARMUP = 40
 # All warm-ups together may take this many times the gradients of the first.
 _RESTART_BUDGET = 6
+# Iterations of each chain that even an easy run takes: in warm-up, and then as draws.
+_SHORTEST_WARMUP, _FEWEST_DRAWS = 100, 150
+
+
+@dataclass
+class Warmup:
+    """How far the chains have come together. `budget` is for restarts, in gradients."""
+
+    retunes: int = 0
+    restarts: int = 0
+    budget: int = 0
+
+
+class Saver(Protocol):
+    @property
+    def is_due(self) -> bool: ...
+
+    def save(self) -> None:
+        """No chain is running, and the call that made them run can be made again."""
 
 
 class Chains:
-    """`positions` and `reports` are (chain, draw, ...), and filled as far as `drawn`."""
+    """`positions` and `reports` are (chain, draw, ...), and filled as far as `drawn`.
+
+    With a `spill`, that takes the place of `positions`.
+    """
 
     def __init__(self, target: Target, settings: Settings, progress: Progress) -> None:
         self._target, self._settings, self._progress = target, settings, progress
+        self.warmup, self._pace, self._planned = Warmup(), Pace(), 0
+        self.spill: Spill | None = None
+        self.saver: Saver | None = None
         self._kernel = load_library("sampler").function("run")
         self.members = [ChainMemory(target, settings, index) for index in range(settings.chains)]
         self.positions = np.empty((settings.chains, 0, len(self.members[0].row)))
@@ -49,7 +79,8 @@ class Chains:
         if target.is_shared:
             self._threads = settings.threads
         self._pool, self._lock = ThreadPoolExecutor(self._threads), threading.Lock()
-        self._stopped, self._busy = False, np.zeros(1, np.int64)
+        self._stopped, self._pausing, self._busy = False, False, np.zeros(1, np.int64)
+        self._plan_retuning()
 
     def close(self) -> None:
         """Abandons the transitions under way, and waits for the threads."""
@@ -60,7 +91,31 @@ class Chains:
 
     @property
     def drawn(self) -> int:
-        return min(member.state.drawn for member in self.members)
+        return self.spill.drawn if self.spill else min(m.state.drawn for m in self.members)
+
+    @property
+    def rows(self) -> Floats:
+        """Those that are stored."""
+        return self.spill.rows if self.spill else self.positions[:, : self.drawn]
+
+    @property
+    def steps(self) -> float:
+        """About how many gradients an iteration takes, once warm-up is over."""
+        chains = [member.state for member in self.members]
+        usual = [chain.window_steps / max(chain.window_done, 1) for chain in chains]
+        pairs = zip(chains, usual, strict=True)
+        return float(
+            np.mean([0.2 * n + c.rotation_steps if c.rotation_steps else n for c, n in pairs])
+        )
+
+    def contents(self) -> Iterator[NDArray[Any]]:
+        """All that a copy needs. It is filled array by array, like `ChainMemory.contents`."""
+        yield from self._target.tuning()
+        for member, rows, reports in zip(self.members, self.positions, self.reports, strict=True):
+            yield from member.contents()
+            yield rows[: member.state.drawn]
+            yield reports[: member.state.drawn]
+        yield from self.spill.state() if self.spill else ()
 
     @property
     def divergences(self) -> int:
@@ -88,45 +143,48 @@ class Chains:
             chain.thinning, chain.drawn = thinning, kept
             chain.divergences = int(diverged.any(axis=1).sum())
 
-    def settle_coordinates(self) -> None:
-        """Runs the earlier part of warm-up, if the target wants to learn from it."""
+    def _plan_retuning(self) -> None:
+        """Makes the chains halt in the earlier part of warm-up, if the target learns from it."""
         settings = self._settings
         too_short = settings.warmup is not None and settings.warmup < _SHORTEST_RETUNED_WARMUP
         tunable = self._target.tunable and self._target.dimension
         if not tunable or too_short or settings.method == "metropolis":
             return
         patience = 2 if self._target.sweeps else 1
-        for iterations in _RETUNE_AFTER:
-            for member in self.members:
-                chain = member.state
-                chain.halt_age = max(
-                    patience * iterations // min(settings.chains, 4), chain.age + 1
-                )
+        for chain in (member.state for member in self.members):
+            if self.warmup.retunes < len(_RETUNE_AFTER):
+                age = patience * _RETUNE_AFTER[self.warmup.retunes] // min(settings.chains, 4)
+                chain.halt_age = max(age, chain.age + 1)
+            else:
+                chain.halt_age, chain.minimum_age = 0, chain.age + 1
+
+    def warm_up(self) -> None:
+        while self.members[0].state.halt_age:
             self._run()
             self._retune()
-        for member in self.members:
-            member.state.halt_age, member.state.minimum_age = 0, member.state.age + 1
+            self.warmup.retunes += 1
+            self._plan_retuning()
+        self._leave_minor_modes()
+        self._agree_on_rotation()
 
-    def leave_minor_modes(self) -> int:
-        """Finishes warm-up, and gives the number of chains that started again on the way.
-
-        They start afresh, not at the best chain, so that agreement still means something.
-        """
-        settings, restarts, budget = self._settings, 0, 0
+    def _leave_minor_modes(self) -> None:
+        """Chains start afresh, not at the best chain, so that agreement still means something."""
+        settings, warmup = self._settings, self.warmup
+        self._run()
         while not self._target.sweeps and settings.warmup != 0:
-            self._run()
             spent = sum(member.state.gradients for member in self.members)
-            budget = budget or _RESTART_BUDGET * spent
+            warmup.budget = warmup.budget or _RESTART_BUDGET * spent
             lost = in_minor_modes(self.members)
-            if not lost or spent > budget:
+            if not lost or spent > warmup.budget:
                 break
             for place in lost:
-                fresh = ChainMemory(self._target, settings, settings.chains + restarts)
+                fresh = ChainMemory(self._target, settings, settings.chains + warmup.restarts)
                 fresh.state.gradients = self.members[place].state.gradients
-                self.members[place], restarts = fresh, restarts + 1
-        return restarts
+                self.members[place] = fresh
+                warmup.restarts += 1
+            self._run()
 
-    def agree_on_rotation(self) -> None:
+    def _agree_on_rotation(self) -> None:
         """Where most chains find the posterior far from normal, the others have missed a tail."""
         chains = [member.state for member in self.members]
         if 2 * sum(chain.rotation_steps > 0 for chain in chains) <= len(chains):
@@ -134,18 +192,32 @@ class Chains:
                 chain.rotation_steps = 0
 
     def reserve(self, count: int) -> None:
-        kept = self.drawn
-        positions, reports = _room(self.positions, count, kept), _room(self.reports, count, kept)
-        self.positions, self.reports = positions, reports
+        kept = max(member.state.drawn for member in self.members)
+        self.positions = _room(self.positions, 0 if self.spill else count, kept)
+        self.reports = _room(self.reports, count, kept)
 
     def draw(self, count: int, divergence_limit: int | None) -> None:
         """Finishes warm-up and goes on to `count` draws, or to more divergences than the limit."""
         self.reserve(count)
-        for index, member in enumerate(self.members):
-            member.point_at("positions", self.positions[index])
-            member.point_at("reports", self.reports[index])
-            member.state.wanted = count
-            member.state.divergence_limit = count if divergence_limit is None else divergence_limit
+        self._planned, limit = count, count if divergence_limit is None else divergence_limit
+        if (spill := self.spill) is None:
+            self._draw_into(self.positions, 0, count, limit)
+            return
+        while (start := spill.drawn) < count:
+            end = min(start + spill.block.shape[1], count)
+            self._draw_into(spill.block, start, end, limit)
+            if divergence_limit is not None and self.divergences > limit:
+                return
+            # On a thread, so that Ctrl-C cannot leave half a block recorded.
+            self._pool.submit(spill.take, end - start).result()
+            self._report()
+
+    def _draw_into(self, rows: Floats, start: int, end: int, divergence_limit: int) -> None:
+        for member, own, reports in zip(self.members, rows, self.reports, strict=True):
+            member.point_at("positions", own)
+            member.point_at("reports", reports)
+            member.state.positions -= start * own.strides[0]
+            member.state.wanted, member.state.divergence_limit = end, divergence_limit
         self._run()
 
     def reopen_warmup(self, target_accept: float) -> None:
@@ -192,21 +264,41 @@ class Chains:
             self._run()
 
     def _take_turns(self) -> None:
-        waiting = deque(self.members)
-        self._busy[0] = self._threads
-        workers = [self._pool.submit(self._work, waiting) for _ in range(self._threads)]
+        waiting, saver = deque(self.members), self.saver
+        while waiting:
+            if saver and saver.is_due:
+                saver.save()
+            self._pausing, self._busy[0] = False, self._threads
+            workers = [self._pool.submit(self._work, waiting) for _ in range(self._threads)]
+            try:
+                self._watch(workers, waiting)
+            except KeyboardInterrupt:
+                if saver:
+                    self._pause()
+                    wait(workers)
+                    saver.save()
+                raise
+
+    def _watch(self, workers: list[Future[None]], waiting: deque[ChainMemory]) -> None:
         while wait(workers, _POLL_SECONDS).not_done:
             self._report()
-            if waiting:
+            if self.saver and self.saver.is_due:
+                self._pause()
+            elif waiting:
                 self._signal(YIELD)
         for worker in workers:
             worker.result()
+
+    def _pause(self) -> None:
+        with self._lock:
+            self._pausing = True
+            self._signal(YIELD)
 
     def _work(self, waiting: deque[ChainMemory]) -> None:
         """A thread that is left without a chain helps with those of the others."""
         while True:
             with self._lock:
-                if self._stopped or not waiting:
+                if self._stopped or self._pausing or not waiting:
                     self._busy -= 1
                     break
                 member = waiting.popleft()
@@ -224,12 +316,15 @@ class Chains:
         chains = [member.state for member in self.members]
         if all(chain.phase == SAMPLING for chain in chains):
             detail = f"{self.divergences} divergences" if self.divergences else ""
-            done, total = sum(c.drawn for c in chains), sum(c.wanted for c in chains)
-            self._progress.update("sampling", done, total, detail)
-        else:
-            planned = chains[0].fixed_warmup * len(chains)
-            done = sum(chain.iterations for chain in chains)
-            self._progress.update("warm-up", done, planned if planned > 0 else None)
+            done, total = sum(chain.drawn for chain in chains), self._planned * len(chains)
+            self._progress.update("sampling", done * self.thinning, total * self.thinning, detail)
+            return
+        done, fixed = sum(chain.iterations for chain in chains), chains[0].fixed_warmup
+        ahead = max((_SHORTEST_WARMUP if fixed < 0 else fixed) * len(chains) - done, 0)
+        ahead += (self._settings.draws or _FEWEST_DRAWS) * len(chains)
+        left = self._pace.left(done, done + ahead)
+        planned = fixed * len(chains) if fixed > 0 else None
+        self._progress.update("warm-up", done, planned, left and f"at least {left} to the end")
 
 
 def _room(array: Floats, count: int, kept: int) -> Floats:

@@ -1,24 +1,24 @@
 """Whether the draws are enough, and whether more would help."""
 
+import functools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.results.statistics import Statistics, ebfmi, summarise
+from ppl.results.statistics import Statistics, ebfmi, in_spans, summarise
 from ppl.sampling.target import Floats, Target
 
 Mask = NDArray[np.bool_]
 
 FIRST_DRAWS = 1000
-MAX_DRAWS = 32_000
-MAX_BYTES = 2 << 30
-# With sweeps. A report of the state takes as much again.
-MAX_SWEPT_BYTES = 300_000_000
 _FEWEST_THINNED_DRAWS = 20
 _LEAST_REQUIRED_ESS = 40
+# In a shorter array, every element must reach the effective size that is required.
+_LONG_ARRAY = 500
+_BLOCK_VALUES = 1 << 21
 # Chains whose R-hat is above this have not even found the same region.
 FAR_APART = 1.2
 LOW_EBFMI = 0.3
@@ -28,21 +28,28 @@ LOW_EBFMI = 0.3
 class Assessment:
     """One value an element. `ess` is the smaller of bulk and tail, and infinite for a constant.
 
-    `lp` assesses the log density, where that is monitored too.
+    `needed` is the ESS that each element must reach, and `lp` assesses the log density, where that
+    is monitored too.
     """
 
-    values: Floats
+    read_values: Callable[[], Floats]
     statistics: Statistics
     ess: Floats
     required_ess: int
+    needed: Floats
     disagreeing: Mask
     overflowing: Mask
     discrete: Mask
     lp: "Assessment | None" = None
 
     @property
+    def values(self) -> Floats:
+        """(chain, draw, element), at the rows that are stored."""
+        return self.read_values()
+
+    @property
     def troubled(self) -> Mask:
-        return self.disagreeing | (self.ess < self.required_ess)
+        return self.disagreeing | (self.ess < self.needed)
 
     @property
     def converged(self) -> bool:
@@ -53,19 +60,14 @@ class Assessment:
         return float(self.ess.min(initial=self.lp.least_ess if self.lp else math.inf))
 
     @property
-    def chains_disagree(self) -> bool:
-        return bool(self.disagreeing.any() or (self.lp and self.lp.chains_disagree))
-
-
-class Length(NamedTuple):
-    """Of each chain, after warm-up."""
-
-    draws: int
-    thinning: int = 1
+    @np.errstate(all="ignore")
+    def shortfall(self) -> float:
+        """By what factor the effective sizes have to grow."""
+        return float((self.needed / self.ess).max(initial=self.lp.shortfall if self.lp else 0.0))
 
     @property
-    def iterations(self) -> int:
-        return self.draws * self.thinning
+    def chains_disagree(self) -> bool:
+        return bool(self.disagreeing.any() or (self.lp and self.lp.chains_disagree))
 
 
 def assess(
@@ -76,62 +78,106 @@ def assess(
     *,
     thinned: bool = False,
     relabelled: bool = False,
+    streamed: Statistics | None = None,
 ) -> Assessment:
-    """`positions` holds rows, and `lp` is (chain, draw) if it is to be monitored."""
+    """`positions` holds rows, and `lp` is (chain, draw) if it is to be monitored.
+
+    `streamed` statistics are of all draws, of which the rows are then only a few.
+    """
     chains, draws = positions.shape[:2]
     required = usual_ess(chains)
     if thinned:
         required = min(max(chains * draws // 10, _LEAST_REQUIRED_ESS), required)
-    values = target.unknowns(positions)
+    values = functools.cache(functools.partial(unknowns, target, positions, threads))
     with np.errstate(all="ignore"):
-        statistics = summarise(values, threads)
+        statistics = streamed or summarise(values(), threads)
         quantiles = np.stack([statistics.q5, statistics.q50, statistics.q95])
         # Interpolation can put any one quantile of whole numbers between two of them.
         discrete = ((quantiles % 1 == 0).sum(axis=0) >= 2) & (target.sweeps is not None)
-        found = _assess_values(values, statistics, required, discrete)
-        if lp is not None:
-            found = replace(found, lp=_assess_lp(lp, required))
         # What varies only by rounding is constant by construction, provided that the chains move.
-        flat = ~found.overflowing & (statistics.sd <= 1e-14 * np.abs(statistics.mean))
-    if flat.any():
-        coordinates = positions[..., : target.dimension]
-        others_fail = (found.ess[~flat] < required).any()
-        if others_fail or relabelled or (summarise(coordinates, threads).rhat < FAR_APART).all():
-            found.ess[flat], found.disagreeing[flat] = math.inf, False
-        else:
-            found.ess[flat] = 0.0
-    return found
+        flat = (statistics.sd <= 1e-14 * np.abs(statistics.mean)) | (statistics.mcse_mean == 0)
+        flat &= np.isfinite(statistics.mean)
+        ess, rhat = _effective(statistics, discrete, None if streamed else values())
+        ess[flat], rhat[flat] = math.inf, 1.0
+        needed = _needed(ess, required, target.array_sizes)
+        if flat.any() and not (relabelled or (ess < needed).any()):
+            apart = ~(summarise(positions[..., : target.dimension], threads).rhat < FAR_APART)
+            # Among a few rows of many coordinates, some are apart by chance.
+            ess[flat] = 0.0 if apart.sum() > (len(apart) / 2 if streamed else 0) else math.inf
+        disagreeing = rhat > _rhat_limit(ess, needed, chains)
+        overflowing = ~np.isfinite(statistics.mean)
+        found = Assessment(
+            values, statistics, ess, required, needed, disagreeing, overflowing, discrete
+        )
+        return found if lp is None else replace(found, lp=_assess_lp(lp, required))
+
+
+def unknowns(target: Target, positions: Floats, threads: int) -> Floats:
+    """Many rows go a few at a time, which keeps the target's working memory small."""
+    if positions.size <= _BLOCK_VALUES:
+        return target.unknowns(positions)
+    chains, draws, columns = positions.shape
+    values = np.empty((chains, draws, target.unknowns(positions[:1, :1]).shape[-1]))
+    length = max(_BLOCK_VALUES // (chains * columns), 1)
+
+    def fill(span: range) -> None:
+        for first in span[::length]:
+            values[:, first : first + length] = target.unknowns(
+                positions[:, first : first + length]
+            )
+
+    in_spans(fill, draws, length, threads)
+    return values
 
 
 def usual_ess(chains: int) -> int:
     return 100 * max(chains, 4)
 
 
-def _assess_values(
-    values: Floats, statistics: Statistics, required: int, discrete: Mask
-) -> Assessment:
+def _effective(
+    statistics: Statistics, discrete: Mask, values: Floats | None
+) -> tuple[Floats, Floats]:
+    """The ESS and the R-hat by which each element is judged."""
     # The tail of a discrete element may be a single value, and as rare as it likes.
     tail = np.where(discrete, math.inf, statistics.ess_tail)
-    ess, rhat = np.nan_to_num(np.minimum(statistics.ess_bulk, tail), nan=0.0), statistics.rhat
+    ess = np.nan_to_num(np.minimum(statistics.ess_bulk, tail), nan=0.0)
     steady = discrete & (statistics.q5 == statistics.q95) & (statistics.sd > 0)
-    if steady.any():
-        # The share of its other values has only to be as precise as that of a fair coin's heads.
+    if not steady.any():
+        return ess, statistics.rhat.copy()
+    # The share of its other values has only to be as precise as that of a fair coin's heads.
+    if values is None:
+        # Each of the other values is at least 1 away.
+        others = np.minimum(statistics.sd**2 + (statistics.mean - statistics.q50) ** 2, 0.1)
+    else:
         others = np.count_nonzero(values != statistics.q50, axis=(0, 1)) / values[..., 0].size
-        variance = np.where(steady, 4 * others * (1 - others), 1.0)
-        ess, rhat = ess / variance, np.sqrt(1 + (rhat**2 - 1) * variance)
-    disagreeing = rhat > _rhat_limit(ess, required, len(values))
-    overflowing = ~np.isfinite(statistics.mean)
-    return Assessment(values, statistics, ess, required, disagreeing, overflowing, discrete)
+    variance = np.where(steady, 4 * others * (1 - others), 1.0)
+    return ess / variance, np.sqrt(1 + (statistics.rhat**2 - 1) * variance)
+
+
+def _needed(ess: Floats, required: int, array_sizes: Sequence[int]) -> Floats:
+    """The least of many estimates is far below their common truth. So the better half of a long
+    array must reach the size that is required, and the rest only what chance then gives."""
+    needed, end = np.full(len(ess), float(required)), 0
+    for size in array_sizes:
+        own = slice(end, end := end + size)
+        moving = ess[own][np.isfinite(ess[own])]
+        if len(moving) >= _LONG_ARRAY:
+            needed[own][ess[own] < np.median(moving)] /= 1 + 0.25 * math.log(len(moving) / 100)
+    return needed
 
 
 def _assess_lp(lp: Floats, required: int) -> Assessment:
     # Ranks would tell apart equal densities whose terms were summed in another order.
     grain = 2.0 ** (math.frexp(max(np.abs(lp).max(), 1.0))[1] - 32)
-    values = np.round(lp[..., None] / grain) * grain
-    statistics = summarise(values)
-    found = _assess_values(values, statistics, required, discrete=np.ones(1, bool))
-    found.ess[(statistics.sd == 0) & ~found.overflowing] = math.inf
-    return found
+    values, discrete = np.round(lp[..., None] / grain) * grain, np.ones(1, bool)
+    statistics, needed = summarise(values), np.full(1, float(required))
+    ess, rhat = _effective(statistics, discrete, values)
+    overflowing = ~np.isfinite(statistics.mean)
+    disagreeing = rhat > _rhat_limit(ess, needed, len(lp))
+    ess[(statistics.sd == 0) & ~overflowing] = math.inf
+    return Assessment(
+        lambda: values, statistics, ess, required, needed, disagreeing, overflowing, discrete
+    )
 
 
 def separate_levels(assessment: Assessment) -> Floats | None:
@@ -147,7 +193,7 @@ def separate_levels(assessment: Assessment) -> Floats | None:
     return np.asarray(lp.mean(axis=1)) if apart else None
 
 
-def _rhat_limit(ess: Floats, required: int, chains: int) -> Floats:
+def _rhat_limit(ess: Floats, needed: Floats, chains: int) -> Floats:
     """What converged chains exceed, for any of the elements, in about one run of a thousand.
 
     R-hat squared, less 1, is about `halves / ess` times a chi-squared over its degrees of freedom.
@@ -156,44 +202,8 @@ def _rhat_limit(ess: Floats, required: int, chains: int) -> Floats:
     normal_quantile = math.sqrt(2 * math.log(200 * max(len(ess), 1)))
     ratio = (1 - 2 / (9 * freedom) + normal_quantile * math.sqrt(2 / (9 * freedom))) ** 3
     # R-hat also looks at distances from the median, which mix more slowly than bulk and tails.
-    effective = np.maximum(ess / 2.5, required)
+    effective = np.maximum(ess / 2.5, needed)
     return np.maximum(np.sqrt(1 + ratio * 2 * chains / effective), 1.01)
-
-
-def draw_cap(target: Target, chains: int) -> int:
-    """The most draws a chain that a run stores of its own accord."""
-    if target.sweeps is None:
-        return min(max(MAX_BYTES // (8 * chains * max(target.dimension, 1)), 100), MAX_DRAWS)
-    columns = max(target.dimension + target.sweeps.recorded, 1)
-    # An even number, so that every other draw can be dropped.
-    fitting = MAX_SWEPT_BYTES // (8 * chains * columns) // 2 * 2
-    return min(max(fitting, _FEWEST_THINNED_DRAWS), MAX_DRAWS)
-
-
-def first_length(target: Target, chains: int) -> Length:
-    draws = min(FIRST_DRAWS, draw_cap(target, chains))
-    return Length(draws, round(FIRST_DRAWS / draws + 0.3) if target.sweeps else 1)
-
-
-def next_length(
-    target: Target, assessment: Assessment, length: Length, saturated: bool
-) -> Length | None:
-    """The length at which to look again, if there is any use in it."""
-    hopeless = assessment.overflowing.any() or separate_levels(assessment) is not None
-    if assessment.converged or hopeless:
-        return None
-    chains, done = len(assessment.values), length.iterations
-    cap = draw_cap(target, chains)
-    reach = MAX_DRAWS if target.sweeps else cap
-    # Each draw then costs a thousand gradients, and chains that need this many never get there.
-    reach = min(reach, 4 * FIRST_DRAWS) if saturated else reach
-    # A small effective size is itself uncertain, so a chain gets the benefit of the doubt once.
-    hoped_for = assessment.least_ess * reach / done * (2 if done < 1.5 * FIRST_DRAWS else 1.2)
-    if hoped_for < usual_ess(chains) or done >= (0.75 * reach if target.sweeps else reach):
-        return None
-    if target.sweeps and 2 * length.draws > cap:
-        return Length(length.draws, 2 * length.thinning)
-    return Length(min(2 * length.draws, cap), length.thinning)
 
 
 def most_divergences(draws: int) -> int:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ppl.results.posterior import Finding
 from ppl.results.statistics import ebfmi, summarise
+from ppl.results.text import in_prose
 from ppl.runtime.chain import DIVERGED, ENDING, ENERGY, HIT_WALL, MAX_DEPTH, TOO_DEEP
 from ppl.sampling.convergence import (
     FAR_APART,
@@ -37,6 +38,7 @@ class Evidence:
     thinning: int
     length_was_given: bool
     about_lp: bool = False
+    stride: int = 1  # draws to one row of `positions`
 
     def ended(self, ending: int) -> Mask:
         return np.asarray(self.reports[..., ENDING] == ending)
@@ -69,17 +71,16 @@ def _list_names(names: Sequence[str], elements: NDArray[np.intp]) -> str:
     """Two elements each of the first three arrays, and a count of the rest."""
     arrays: dict[str, list[str]] = defaultdict(list)
     for element in elements[:1000].tolist():
-        arrays[names[element].partition("[")[0]].append(f"`{names[element]}`")
+        name = names[element]
+        arrays[name.partition("[")[0]].append(name)
     shown = [name for array in list(arrays.values())[:3] for name in array[:2]]
-    if len(elements) > len(shown):
-        shown.append(f"{len(elements) - len(shown):,} more")
-    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else shown[0]
+    return in_prose(shown, len(elements))
 
 
 def _mixing(evidence: Evidence) -> Iterator[Finding]:
     """At most one finding: the likeliest cause of draws that do not agree or are too few."""
     found = evidence.assessment
-    rhat, draws = found.statistics.rhat, evidence.positions.shape[1]
+    rhat, draws = found.statistics.rhat, evidence.reports.shape[1]
     iterations, swept = draws * evidence.thinning, evidence.target.sweeps is not None
     if (levels := separate_levels(found)) is not None:
         yield Finding(
@@ -140,9 +141,9 @@ def _mixing(evidence: Evidence) -> Iterator[Finding]:
     else:
         if draws < 4:
             symptom = "there are too few draws to tell how well the chains mix"
-        elif found.least_ess < found.required_ess:
+        elif (short := found.ess[found.ess < found.needed]).size:
             symptom = (
-                f"{draws:,} draws a chain are worth as few as {found.least_ess:.0f} independent "
+                f"{draws:,} draws a chain are worth as few as {short.min():.0f} independent "
                 f"ones in all, and {found.required_ess} are needed"
             )
         else:
@@ -180,24 +181,30 @@ def _divergences(evidence: Evidence) -> Iterator[Finding]:
     if count <= tolerable_divergences(evidence.assessment, evidence.reports[..., ENERGY]):
         yield Finding(f"{what}, too few to affect the estimates.")
         return
-    # Away from any cause, one divergence in ten would start from each outer tenth of a variable.
-    values, sample = evidence.assessment.values, np.flatnonzero(diverged)[:: count // 200 + 1]
-    values = values.reshape(diverged.size, -1)
-    low, high = np.quantile(values[:: len(values) // 400 + 1], [0.1, 0.9], axis=0)
-    shares = np.stack([(values[sample] < low).mean(axis=0), (values[sample] > high).mean(axis=0)])
-    by_chance = 0.1 + 0.3 * np.sqrt(2 * np.log(50 * shares.size) / len(sample))
-    clustered = shares > max(by_chance, 0.25, 0.7 * shares.max(initial=0.0))
-    places = [
-        f"{word} values of {evidence.names(side, share)}"
-        for word, side, share in zip(("low", "high"), clustered, shares, strict=True)
-        if side.any()
-    ]
+    places = _places(evidence, diverged[:, evidence.stride - 1 :: evidence.stride])
     where = f", often at {' and at '.join(places)}" if places else ""
     yield Finding(
         f"{what}{where}, so part of the posterior may be missing from the draws.",
         f"The posterior narrows sharply there, or its arithmetic breaks down; {_RESHAPE}.",
         fatal=True,
     )
+
+
+def _places(evidence: Evidence, diverged: Mask) -> list[str]:
+    """Away from any cause, one divergence in ten starts from each outer tenth of a variable."""
+    if not (count := int(diverged.sum())):
+        return []
+    values, sample = evidence.assessment.values, np.flatnonzero(diverged)[:: count // 200 + 1]
+    values = values.reshape(diverged.size, -1)
+    low, high = np.quantile(values[:: len(values) // 400 + 1], [0.1, 0.9], axis=0)
+    shares = np.stack([(values[sample] < low).mean(axis=0), (values[sample] > high).mean(axis=0)])
+    by_chance = 0.1 + 0.3 * np.sqrt(2 * np.log(50 * shares.size) / len(sample))
+    clustered = shares > max(by_chance, 0.25, 0.7 * shares.max(initial=0.0))
+    return [
+        f"{word} values of {evidence.names(side, share)}"
+        for word, side, share in zip(("low", "high"), clustered, shares, strict=True)
+        if side.any()
+    ]
 
 
 def _abandoned_mode(evidence: Evidence) -> Iterator[Finding]:
@@ -217,7 +224,7 @@ def _abandoned_mode(evidence: Evidence) -> Iterator[Finding]:
 
 def _energy(evidence: Evidence) -> Iterator[Finding]:
     hamiltonian = evidence.method in ("nuts", "hmc") and evidence.target.dimension
-    if not hamiltonian or evidence.positions.shape[1] < 100:
+    if not hamiltonian or evidence.reports.shape[1] < 100:
         return
     fractions = ebfmi(evidence.reports[..., ENERGY])
     if fractions.min() < LOW_EBFMI:
@@ -255,9 +262,10 @@ def _walls(evidence: Evidence) -> Iterator[Finding]:
 
 def _thinning(evidence: Evidence) -> Iterator[Finding]:
     found, (chains, draws) = evidence.assessment, evidence.positions.shape[:2]
-    if found.converged and found.least_ess < usual_ess(chains):
+    if found.converged and max(found.least_ess, found.required_ess) < usual_ess(chains):
         yield Finding(
-            f"To save memory each chain kept {draws:,} draws, one in {evidence.thinning:,}, so "
+            f"To save memory each chain kept {draws:,} draws, one in "
+            f"{evidence.thinning * evidence.stride:,}, so "
             f"some estimates are rough: they rest on as few as {found.least_ess:.0f} independent "
             "draws.",
             "Ask for a number of draws to keep more.",
@@ -271,10 +279,14 @@ def _heavy_tails(evidence: Evidence) -> Iterator[Finding]:
     ratio = summary.sd / (summary.q95 - summary.q5)
     heavy = (ratio > 0.4) & np.isfinite(ratio) & np.isfinite(found.ess) & found.converged
     heavy &= ~found.discrete
-    for element in np.flatnonzero(heavy):
-        distances = np.sort(np.abs(found.values[..., element] - summary.q50[element]), axis=None)
-        tail = distances[-len(distances) // 20 :]
-        heavy[element] = np.log(tail / tail[0]).mean() > 0.6
+    screened = np.flatnonzero(heavy)
+    for first in range(0, len(screened), 1000):
+        some = screened[first : first + 1000]
+        distances = np.abs(found.values[..., some] - summary.q50[some]).reshape(-1, len(some))
+        tail = np.sort(distances, axis=0)[-len(distances) // 20 :]
+        # The estimate's own error, which the largest of many shows, must not raise the alarm.
+        chance = np.sqrt(2 * np.log(len(screened)) / len(tail))
+        heavy[some] = np.log(tail / tail[0]).mean(axis=0) > 0.6 * (1 + chance / 2)
     if heavy.any():
         yield Finding(
             f"The tails of {evidence.names(heavy, ratio)} are so heavy that a few draws decide "

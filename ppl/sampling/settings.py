@@ -1,5 +1,6 @@
 """The options of a Markov chain run. Loads no NumPy."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +46,18 @@ class Settings:
     def _invalid(self, name: str, expected: str) -> PplError:
         message = f"`{name}` must be {expected}, but it is {getattr(self, name)!r}"
         return PplError(Diagnostic("E0650", message))
+
+
+def pick_seed(checkpoint: Path | None = None) -> int:
+    """That of the run to resume, or else one at random."""
+    if checkpoint:
+        from ppl.sampling.checkpoint import read_header
+
+        header = read_header(checkpoint)
+        seed = header["identity"].get("`seed`") if header else None
+        if isinstance(seed, int) and seed >= 0:
+            return seed
+    return int.from_bytes(os.urandom(4)) >> 1
 
 
 _RANGES = (

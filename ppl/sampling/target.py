@@ -1,13 +1,14 @@
 """What a Markov chain method needs to know of a compiled model."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppl.diagnostics import Diagnostic
 from ppl.results.posterior import Finding
+from ppl.results.statistics import Statistics
 
 Floats = NDArray[np.float64]
 
@@ -27,6 +28,21 @@ class Sweeps(NamedTuple):
     start_address: int
     sweep_address: int
     new_workspace: Callable[[Floats], Floats]  # from the state vector; it serves both functions
+    cost: float = 0.0  # of a sweep, like `Target.gradient_cost`
+
+
+class Recording(Protocol):
+    """Takes the rows that a run cannot store, `block_length` of each chain at a time or fewer."""
+
+    block_length: int
+
+    def add(self, rows: Floats) -> None: ...
+
+    def statistics(self) -> Statistics:
+        """Of the target's unknowns, whatever their labels."""
+
+    def state(self) -> Iterator[NDArray[Any]]:
+        """All that it has learnt. The shape of an array may depend on the earlier ones' values."""
 
 
 class Target(Protocol):
@@ -48,6 +64,11 @@ class Target(Protocol):
     # Whether threads without a chain can take parts of its long loops.
     is_shared: bool = False
 
+    @property
+    def columns(self) -> int:
+        """Of a row."""
+        return self.dimension + (self.sweeps.recorded if self.sweeps else 0)
+
     def new_workspace(self, state: Floats | None = None) -> Floats:
         """Scratch memory for one thread at a time.
 
@@ -64,12 +85,21 @@ class Target(Protocol):
         coordinates; whatever else was learnt in the old ones is out of date.
         """
 
+    def tuning(self) -> Iterator[Floats]:
+        """What `retune` has learnt. Values written to these arrays hold once all are given."""
+        return iter(())
+
     def unknowns(self, positions: Floats) -> Floats:
         """The sampled unknowns on their own scales: from rows (..., column) to (..., element)."""
 
     @property
     def unknown_names(self) -> Sequence[str]:
         """One for each element, such as `theta[A]`. They may be made on demand."""
+
+    @property
+    def array_sizes(self) -> Sequence[int]:
+        """How many of the elements, in turn, belong to one array. Empty if that is not known."""
+        return ()
 
     def ignore_labels(self, positions: Floats) -> Finding | None:
         """Called at most once, with the rows (chain, draw, column), when there are several modes.

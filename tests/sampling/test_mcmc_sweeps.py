@@ -27,7 +27,7 @@ def messages(result, fatal=True):
 
 def warmed_up(target, **settings):
     running = chains.Chains(target, Settings(seed=1, chains=1, **settings), Silent())
-    running.settle_coordinates()
+    running.warm_up()
     running.draw(1, None)
     running.close()
     return running.members[0]
@@ -210,16 +210,14 @@ def test_a_state_without_a_density_is_refused_and_reported():
 
 @pytest.mark.parametrize("make", [lambda: ring(300, 0.1, 1.0), lambda: tied([0.5, 1, 2])])
 def test_draws_do_not_depend_on_threads_or_turns(make, monkeypatch):
-    monkeypatch.setattr(convergence, "MAX_SWEPT_BYTES", 40_000)
-    alone = run(make())
+    alone = run(make(), memory=8e-5)
     monkeypatch.setattr(chains, "_POLL_SECONDS", 1e-4)
     assert alone.thinning > 1
-    np.testing.assert_array_equal(alone.positions, run(make(), threads=2).positions)
+    np.testing.assert_array_equal(alone.positions, run(make(), threads=2, memory=8e-5).positions)
 
 
-def test_a_large_state_is_thinned_and_the_precision_is_stated(monkeypatch):
-    monkeypatch.setattr(convergence, "MAX_SWEPT_BYTES", 3_200_000)
-    result = run(ring(1000, -1.0))
+def test_a_large_state_is_thinned_and_the_precision_is_stated():
+    result = run(ring(1000, -1.0), memory=0.0064)
     assert (result.positions.shape, result.thinning) == ((4, 100, 1000), 10)
     assert not messages(result)
     assert "kept 100 draws, one in 10" in messages(result, fatal=False)
@@ -227,13 +225,11 @@ def test_a_large_state_is_thinned_and_the_precision_is_stated(monkeypatch):
     assert run(ring(1000, -1.0), draws=150).positions.shape == (4, 150, 1000)
 
 
-def test_going_on_thins_further_and_keeps_an_even_spacing(monkeypatch):
-    monkeypatch.setattr(convergence, "MAX_SWEPT_BYTES", 320_000)
-    result = run(ring(100, 0.0, visited=0.02))
+def test_going_on_thins_further_and_keeps_an_even_spacing():
+    result = run(ring(100, 0.0, visited=0.02), memory=0.00064)
     assert result.positions.shape == (4, 100, 100)
     assert result.thinning in (20, 40, 80, 160)
     assert not messages(result)
-    monkeypatch.undo()
     every = run(ring(100, 0.0, visited=0.02), draws=100 * result.thinning).positions
     np.testing.assert_array_equal(
         result.positions, every[:, result.thinning - 1 :: result.thinning]

@@ -66,11 +66,11 @@ def test_an_easy_run_stops_at_once_and_a_slow_one_goes_on():
     assert not slow.findings
 
 
-def test_memory_caps_the_run(monkeypatch):
-    monkeypatch.setattr(convergence, "MAX_BYTES", 4 * 1100 * 80 * 8)
-    result = run(targets.ridge(80), metric="diagonal")
+def test_a_run_that_fills_its_memory_goes_on_and_keeps_every_other_draw():
+    result = run(targets.ridge(80), metric="diagonal", memory=2 * 4 * 1100 * 80 * 8 / 1e9)
     assert result.positions.shape[1] <= 1100
-    assert "`x[0]`" in messages(result)
+    assert result.thinning > 1
+    assert not result.findings
 
 
 @pytest.mark.parametrize("draws", [1, 3, 50])
