@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -29,7 +29,7 @@ from ppl.planning.plan import Plan
 from ppl.progress import Progress, Silent
 from ppl.recursion import deep_recursion
 from ppl.results.posterior import PlanStep
-from ppl.sampling.settings import Settings
+from ppl.sampling.settings import Settings, pick_seed
 from ppl.streaming.bound_data import BoundData, bind
 
 if TYPE_CHECKING:
@@ -131,14 +131,21 @@ class BoundModel:
         threads: int | None = None,
         metric: str = "auto",
         target_accept: float | None = None,
+        keep: Sequence[str] | str = (),
+        memory: float = 1.0,
+        checkpoint: str | os.PathLike[str] | None = None,
         progress: Progress | None = None,
     ) -> Fit:
         """Infers the posterior. Without `draws` (a chain), it runs until diagnostics pass.
 
+        Draws are stored for the variables to `keep`, and for others within `memory` gigabytes.
+        A run that was killed goes on from its `checkpoint` file.
         After Ctrl-C it returns what was drawn, in a fit that is not `ok`.
         """
         check_options(chains=chains, draws=draws, warmup=warmup, seed=seed, threads=threads)
         check_options(metric=metric, target_accept=target_accept, progress=progress)
+        check_options(keep=keep, memory=memory, checkpoint=checkpoint)
+        path = None if checkpoint is None else Path(checkpoint)
         self._require_real_data()
         started = time.perf_counter()
         problem, plan = self._planned(method)
@@ -147,10 +154,13 @@ class BoundModel:
             chains=chains,
             draws=draws,
             warmup=warmup,
-            seed=int.from_bytes(os.urandom(4)) >> 1 if seed is None else int(seed),
+            seed=pick_seed(path) if seed is None else int(seed),
             threads=_cores() if threads is None else threads,
             metric=metric,
             target_accept=target_accept,
+            keep=(keep,) if isinstance(keep, str) else tuple(sorted(keep)),
+            memory=float(memory),
+            checkpoint=path,
         )
         posterior, sample = infer(problem, plan, settings, self._notes, progress or Silent())
         elapsed, running = time.perf_counter() - started, posterior.seconds["running"]

@@ -24,8 +24,9 @@ def _optional(rule: _Rule) -> _Rule:
 _TEXT: _Rule = "text", lambda value: isinstance(value, str)
 _WHOLE: _Rule = "a whole number", _is_whole
 _TEXTS: _Rule = "text or a list of texts", _are_texts
+_PATH: _Rule = "a path", lambda value: isinstance(value, str | os.PathLike)
 _RULES: dict[str, _Rule] = {
-    "path": ("a path", lambda value: isinstance(value, str | os.PathLike)),
+    "path": _PATH,
     "source": ("a model's text (`ppl.load` takes a path)", _TEXT[1]),
     "set": _optional(("a dict of names and values", lambda value: isinstance(value, Mapping))),
     "given": _TEXTS,
@@ -39,6 +40,9 @@ _RULES: dict[str, _Rule] = {
     "threads": _optional(_WHOLE),
     "seed": _optional(("a whole number from 0", lambda v: _is_whole(v) and str(v).isdecimal())),
     "target_accept": _optional(("a number", lambda value: isinstance(value, Real))),
+    "keep": _TEXTS,
+    "memory": ("a number of gigabytes", lambda value: isinstance(value, Real)),
+    "checkpoint": _optional(_PATH),
     "progress": _optional(("an object with an `update` method", lambda v: hasattr(v, "update"))),
     "form": ('"ir" or "llvm"', lambda value: isinstance(value, str) and value in ("ir", "llvm")),
 }

@@ -1,9 +1,8 @@
 """A plan on native code, as the Markov chain methods use it."""
 
 import functools
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from ppl.ir.model import Axis, Requirement, Variable
 from ppl.ir.schema import Dimension
 from ppl.planning.plan import Plan
 from ppl.recursion import deep_recursion
+from ppl.results.elements import ElementNames
 from ppl.results.posterior import Finding
 from ppl.sampling.target import Floats, Sweeps, Target
 from ppl.transform.joint import Joint
@@ -103,7 +103,9 @@ class Density(Target):
         kernel = problem.sweep_kernel(state.sweep(), state.start())
         self._kernels.append(kernel)
         size, recorded = problem.whole_numbers([state.size, state.recorded])
-        return Sweeps(size, recorded, kernel.start_address, kernel.address, kernel.new_workspace)
+        cost = problem.sizes.work(kernel.program.roots)[1] / _INSTRUCTIONS_PER_NANOSECOND
+        addresses = kernel.start_address, kernel.address
+        return Sweeps(size, recorded, *addresses, kernel.new_workspace, cost)
 
     def compile(self, program: ir.Program, calls: float = 1) -> Kernel:
         """A kernel that follows this density's coordinates as they change."""
@@ -148,23 +150,18 @@ class Density(Target):
             for v, draws in pairs
         ]
 
-    @property
-    def unknown_names(self) -> Sequence[str]:
-        return self._invariant_names if self._unlabelled else self._element_names
-
     @functools.cached_property
-    def _element_names(self) -> list[str]:
-        return [
-            name
-            for pair in zip(self.variables, self.monitor.output_shapes, strict=True)
-            for name in self._names(*pair)
-        ]
+    def unknown_names(self) -> ElementNames:
+        return ElementNames(map(self._labelled, self.variables, self.monitor.output_shapes))
 
-    def _names(self, variable: Variable, shape: Sequence[int]) -> list[str]:
-        labels = [map(str, axis.labels) for axis in self.problem.axes(variable.axes, shape)]
-        return [
-            variable.name + (f"[{','.join(at)}]" if at else "") for at in itertools.product(*labels)
-        ]
+    @property
+    def array_sizes(self) -> Sequence[int]:
+        return self.unknown_names.sizes
+
+    def _labelled(
+        self, variable: Variable, shape: Sequence[int]
+    ) -> tuple[str, list[Sequence[str] | range]]:
+        return variable.name, [axis.labels for axis in self.problem.axes(variable.axes, shape)]
 
     @deep_recursion()
     def ignore_labels(self, positions: Floats) -> Finding | None:
@@ -179,16 +176,13 @@ class Density(Target):
         )
         if not found:
             return None
-        self._invariant_names = []
-        for variable, shape, values in zip(
-            self.variables, self.monitor.output_shapes, self._invariants(row[None]), strict=True
-        ):
-            if symmetry.is_affected(variable, found):
-                self._invariant_names += [
-                    f"{variable.name}[sorted {k}]" for k in range(values.size)
-                ]
-            else:
-                self._invariant_names += self._names(variable, shape)
+        shapes, invariants = self.monitor.output_shapes, self._invariants(row[None])
+        self.unknown_names = ElementNames(
+            (variable.name, [[f"sorted {k}" for k in range(values.size)]])
+            if symmetry.is_affected(variable, found)
+            else self._labelled(variable, shape)
+            for variable, shape, values in zip(self.variables, shapes, invariants, strict=True)
+        )
         names = [f"`{v.name}`" for v in problem.model.unknowns if symmetry.is_affected(v, found)]
         message = (
             f"The model cannot tell the values of {' or '.join(d.name for d in found)} apart, so "
@@ -214,6 +208,11 @@ class Density(Target):
             blocks[block][...] = coordinates
         self._adopt(guesses, "")
         return moved
+
+    def tuning(self) -> Iterator[Floats]:
+        self._settings = {key: np.array(value) for key, value in self._settings.items()}
+        yield from self._settings.values()
+        self._configure()
 
     def _adopt(self, guesses: list[tuple[Floats, Floats]], which: str) -> None:
         for block, guess in zip(self._tuned, guesses, strict=True):

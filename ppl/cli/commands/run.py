@@ -38,6 +38,14 @@ from ppl.sampling.settings import METRICS
 )
 @json_option
 @click.option("--out", type=PATH, metavar="FILE", help="Writes the draws: .parquet, .csv or .nc.")
+@click.option(
+    "--summary", type=PATH, metavar="FILE", help="Writes every element's summary: .csv or .parquet."
+)
+@click.option("--keep", multiple=True, metavar="NAME", help="A variable to store. Repeatable.")
+@click.option(
+    "--memory", type=float, default=1.0, metavar="GB", help="For stored draws.  [default: 1]"
+)
+@click.option("--checkpoint", type=PATH, metavar="FILE", help="Saves the run, or resumes it.")
 @click.option("--no-cache", is_flag=True, help="Compiles the model afresh.")
 @click.pass_obj
 def command(
@@ -50,19 +58,28 @@ def command(
     query: tuple[str, ...],
     as_json: bool,
     out: Path | None,
+    summary: Path | None,
     no_cache: bool,
     **options: Any,
 ) -> Status:
     """Infer, then print a summary and a verdict."""
     from ppl.cli.progress import terminal_progress
-    from ppl.results.output import check_destination, refuse_overwriting
+    from ppl.results.output import (
+        SUMMARY_FORMATS,
+        check_destination,
+        refuse_overwriting,
+        refuse_sharing,
+    )
 
     if out:
         check_destination(out)
+    if summary:
+        check_destination(summary, SUMMARY_FORMATS)
+    refuse_sharing(out, summary, options["checkpoint"])
     loaded = ppl.load(model, given=given, query=query)
     bound = loaded.bind(data, set=scalars, cache=not no_cache)
-    if out:
-        refuse_overwriting(out, [*bound.paths, STANDARD_INPUT])
+    for path in filter(None, [out, summary]):
+        refuse_overwriting(path, [*bound.paths, STANDARD_INPUT])
     # The model's own warnings are of what cannot be run, which the fit refuses.
     warn(bound.warnings)
 
@@ -70,4 +87,4 @@ def command(
 
     with terminal_progress() as progress:
         fit = bound.fit(progress=progress, **options)
-    return deliver(fit, process, out, as_json)
+    return deliver(fit, process, out, as_json, summary)
