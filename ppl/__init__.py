@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from ppl.experiment.result import Experiment
     from ppl.explain.explanation import Explanation
     from ppl.fit import Fit
+    from ppl.forward.prediction import Prediction
+    from ppl.forward.simulating import Simulation
+    from ppl.forward.simulation import Simulated
     from ppl.inference.protocol import Draws, Engine, LogDensity, Request
     from ppl.results.posterior import Finding
 
@@ -34,7 +37,10 @@ __all__ = [
     "Loo",
     "Model",
     "PplError",
+    "Prediction",
     "Request",
+    "Simulated",
+    "Simulation",
     "__version__",
     "analyse_experiment",
     "compare",
@@ -56,6 +62,9 @@ _HOMES = {
     "Comparison": "ppl.comparison.ranking",
     "compare": "ppl.comparison.ranking",
     "Fit": "ppl.fit",
+    "Prediction": "ppl.forward.prediction",
+    "Simulated": "ppl.forward.simulation",
+    "Simulation": "ppl.forward.simulating",
     "Draws": "ppl.inference.protocol",
     "Engine": "ppl.inference.protocol",
     "LogDensity": "ppl.inference.protocol",

@@ -6,6 +6,8 @@ from numbers import Integral, Real
 
 from ppl.diagnostics import Diagnostic, PplError
 
+MOST_THREADS = 10_000
+
 _Rule = tuple[str, Callable[[object], bool]]
 
 
@@ -15,6 +17,15 @@ def _is_whole(value: object) -> bool:
 
 def _are_texts(value: object) -> bool:
     return isinstance(value, Sequence) and all(isinstance(item, str) for item in value)
+
+
+def _is_named(value: object) -> bool:
+    return isinstance(value, Mapping) and all(isinstance(name, str) for name in value)
+
+
+def _is_truth(value: object) -> bool:
+    parts = value if isinstance(value, list | tuple) else [value]
+    return all(_is_named(part) or isinstance(part, str | os.PathLike) for part in parts)
 
 
 def _optional(rule: _Rule) -> _Rule:
@@ -44,6 +55,9 @@ _RULES: dict[str, _Rule] = {
     "memory": ("a number of gigabytes", lambda value: isinstance(value, Real)),
     "checkpoint": _optional(_PATH),
     "progress": _optional(("an object with an `update` method", lambda v: hasattr(v, "update"))),
+    "datasets": _WHOLE,
+    "rows": _optional(("a number, or a dict of them", lambda v: _is_whole(v) or _is_named(v))),
+    "truth": ("a dict of names and values, a path, or a list of these", _is_truth),
     "form": ('"ir" or "llvm"', lambda value: isinstance(value, str) and value in ("ir", "llvm")),
 }
 
@@ -56,3 +70,16 @@ def check_options(**options: object) -> None:
     ]
     if errors:
         raise PplError(*errors)
+
+
+def chosen_seed(seed: int | None) -> int:
+    return int.from_bytes(os.urandom(4)) >> 1 if seed is None else int(seed)
+
+
+def thread_count(threads: int | None) -> int:
+    """One for each core, by default."""
+    if threads is not None and not 1 <= threads <= MOST_THREADS:
+        message = f"`threads` must be between 1 and {MOST_THREADS:,}, but it is {threads}"
+        raise PplError(Diagnostic("E0650", message))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return threads or cores or 1

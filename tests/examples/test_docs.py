@@ -19,7 +19,15 @@ import ppl
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-WALKED = ["README.md", "docs/tutorial.md", "docs/python.md", "docs/inference.md"]
+WALKED = [
+    "README.md",
+    "docs/tutorial.md",
+    "docs/python.md",
+    "docs/inference.md",
+    "docs/simulation.md",
+    "docs/prediction.md",
+    "docs/saved-fits.md",
+]
 WALKED += ["docs/approximations.md", "docs/extending.md"]
 FENCE = re.compile(r"^(?:<!-- data: (\S+) -->\n)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
 

@@ -8,7 +8,15 @@ import click
 import ppl
 from ppl.cli.inputs import Data, data_option, set_option
 from ppl.cli.process import Process, Status, warn
-from ppl.cli.shared import PATH, STANDARD_INPUT, given_option, json_option, method_option
+from ppl.cli.shared import (
+    PATH,
+    STANDARD_INPUT,
+    given_option,
+    json_option,
+    method_option,
+    seed_option,
+    threads_option,
+)
 from ppl.sampling.settings import METRICS
 
 
@@ -28,8 +36,8 @@ from ppl.sampling.settings import METRICS
 @click.option(
     "--warmup", type=int, metavar="N", help="Warm-up iterations a chain.  [default: until adapted]"
 )
-@click.option("--seed", type=click.IntRange(min=0), metavar="S", help="Makes the run repeatable.")
-@click.option("--threads", type=int, metavar="T", help="How many threads.  [default: one a core]")
+@seed_option
+@threads_option
 @click.option(
     "--metric", type=click.Choice(METRICS), default="auto", help="The sampler's mass matrix."
 )
@@ -46,6 +54,7 @@ from ppl.sampling.settings import METRICS
     "--memory", type=float, default=1.0, metavar="GB", help="For stored draws.  [default: 1]"
 )
 @click.option("--checkpoint", type=PATH, metavar="FILE", help="Saves the run, or resumes it.")
+@click.option("--save", type=PATH, metavar="FIT", help="Saves the fit, for predict and compare.")
 @click.option("--no-cache", is_flag=True, help="Compiles the model afresh.")
 @click.pass_obj
 def command(
@@ -59,6 +68,7 @@ def command(
     as_json: bool,
     out: Path | None,
     summary: Path | None,
+    save: Path | None,
     no_cache: bool,
     **options: Any,
 ) -> Status:
@@ -67,6 +77,7 @@ def command(
     from ppl.results.output import (
         SUMMARY_FORMATS,
         check_destination,
+        check_writable,
         refuse_overwriting,
         refuse_sharing,
     )
@@ -75,10 +86,12 @@ def command(
         check_destination(out)
     if summary:
         check_destination(summary, SUMMARY_FORMATS)
-    refuse_sharing(out, summary, options["checkpoint"])
+    if save:
+        check_writable(save)
+    refuse_sharing(out, summary, save, options["checkpoint"])
     loaded = ppl.load(model, given=given, query=query)
     bound = loaded.bind(data, set=scalars, cache=not no_cache)
-    for path in filter(None, [out, summary]):
+    for path in filter(None, [out, summary, save]):
         refuse_overwriting(path, [*bound.paths, STANDARD_INPUT])
     # The model's own warnings are of what cannot be run, which the fit refuses.
     warn(bound.warnings)
@@ -87,4 +100,11 @@ def command(
 
     with terminal_progress() as progress:
         fit = bound.fit(progress=progress, **options)
-    return deliver(fit, process, out, as_json, summary)
+    process.finish_despite_interrupt()
+    try:
+        # An interrupted run does not take the place of an earlier, whole one.
+        if save and not fit.posterior.interrupted:
+            fit.save(save)
+    finally:
+        status = deliver(fit, process, out, as_json, summary)
+    return status
