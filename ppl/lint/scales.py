@@ -22,6 +22,7 @@ Values = NDArray[np.float64]
 
 _MOSTLY = 1.2  # normal sds, which hold three quarters of the noise
 _ENOUGH_FOR_QUARTILES = 20
+_TOO_NOISY = 20  # times the spread of the data
 
 
 @deep_recursion()
@@ -62,29 +63,38 @@ def _compare(
     elif noise and count >= _ENOUGH_FOR_QUARTILES:
         spread, allowed = upper - lower, plausible.of(noise, _MOSTLY)
         explained = centre.high - centre.low if location.free else 0.0
+        finding = f"the middle half of the data spans {spread:.3g}, but the priors put its noise "
         if spread > explained + allowed.high - allowed.low:
-            finding = f"the middle half of the data spans {spread:.3g}, "
-            finding += f"but the priors put its noise {_in_words(allowed)}"
-            yield from _blame(problem, noise, finding)
+            yield from _blame(problem, noise, finding + _in_words(allowed))
+        elif 0 < _TOO_NOISY * spread < (least := plausible.of(_scale(noise), _MOSTLY).low):
+            yield from _blame(problem, noise, finding + _in_words(Range(least)))
+
+
+def _is_random(node: Node) -> bool:
+    return any(part.op == "random" for part in ir.postorder([node]))
+
+
+def _scale(noise: Node) -> Node:
+    """Its factors that are not random."""
+    if noise.op == "mul":
+        return ir.mul(*map(_scale, noise.args))
+    return ir.ONE if _is_random(noise) else noise
 
 
 def _parts(drawn: Node, plausible: Plausible) -> tuple[Node, Node | None]:
     """A draw's median and the noise that is added to it. Failing that, the draw itself."""
 
-    def is_random(node: Node) -> bool:
-        return any(part.op == "random" for part in ir.postorder([node]))
-
     def is_symmetric(node: Node) -> bool:
         if node.op == "mul":
             return any(map(is_symmetric, node.args))
         low, high = plausible.of(node, _MOSTLY)
-        return is_random(node) and not variables_read([node]) and math.isclose(low, -high)
+        return _is_random(node) and not variables_read([node]) and math.isclose(low, -high)
 
     if drawn.op == "exp":
         return ir.apply("exp", _parts(drawn.args[0], plausible)[0]), None
     if drawn.op == "add":
         for location, noise in (drawn.args, drawn.args[::-1]):
-            if is_symmetric(noise) and not is_random(location):
+            if is_symmetric(noise) and not _is_random(location):
                 return location, noise
     return (ir.ZERO, drawn) if is_symmetric(drawn) else (drawn, None)
 

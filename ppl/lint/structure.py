@@ -122,7 +122,11 @@ def _negative_scales(model: Model, evidence: list[Statement]) -> Iterator[Diagno
         if test.op not in ("lt", "le") or test.args[0].op != "const" or test.args[0].attr != 0:
             continue
         variable = _sign_giver(test.args[1], bounds)
-        if variable and variable not in (*settled, *variables_read([statement.guard])):
+        if (
+            variable
+            and variable not in settled
+            and variable not in variables_read([statement.guard])
+        ):
             settled.add(variable)
             if plausible.variable(variable).low >= 0:
                 continue  # As with `Normal(100, 0.1)`, they are too far out to matter.

@@ -45,7 +45,7 @@ def rename(project: Project, document: Document, name: ast.Name, new: str) -> li
     }
     after = Project(project.roots, project.buffers | texts)
     for old in documents:
-        _compare(project, old, after, symbol.name, new)
+        _compare(project, old, after, symbol, new)
     return edits
 
 
@@ -70,9 +70,14 @@ def _edited(edits: list[Edit]) -> str:
     return "".join([*parts, text[done:]])
 
 
-def _compare(project: Project, old: Document, after: Project, was: str, new: str) -> None:
+def _compare(project: Project, old: Document, after: Project, symbol: Symbol, new: str) -> None:
+    was = symbol.name
     if any(was in re.findall(r"\w+", span.text) for span in old.parsed.damage):
         raise Refused(f"`{was}` is in a statement that does not parse: mend that first")
+    labels = (n for n, node in old.names.labels.items() if isinstance(node, ast.Field))
+    for label in labels if symbol.kind == "column" else ():
+        if label.name == was and not lookup.symbol_of(project, old, label):
+            raise Refused(f"it is not clear which `{was}` is meant on line {label.span.line}")
     edited = after.document(old.source.name)
     assert edited
     if _bindings(project, old, was, new) != _bindings(after, edited, was, new):

@@ -28,6 +28,12 @@ def _start(_: lsp.InitializedParams | lsp.DidChangeWorkspaceFoldersParams) -> No
     gc.freeze()  # Or each full collection would go through all that the imports made.
 
 
+@server.feature(lsp.SHUTDOWN)
+def _shut_down(_: None) -> None:
+    server.was_shut_down = True
+    server.planner.forget()
+
+
 @server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
 @server.feature(lsp.TEXT_DOCUMENT_DID_CHANGE)
 def _edited(params: lsp.DidOpenTextDocumentParams | lsp.DidChangeTextDocumentParams) -> None:

@@ -26,6 +26,7 @@ class Session(LanguageServer):
         # Models are short, and whole texts cannot drift apart from the editor's.
         super().__init__("pplc", VERSION, text_document_sync_kind=lsp.TextDocumentSyncKind.Full)
         self.project, self.planner = Project([]), Planner()
+        self.was_shut_down = False
         self._names: dict[str, str] = {}  # by the URI under which the editor has it open
         self._lines: dict[str, tuple[Source, Lines]] = {}
         self._due: dict[str, asyncio.TimerHandle] = {}

@@ -144,6 +144,8 @@ NORMAL = "r.y ~ Normal(mu, s)"
         (UNIT + "\na[G] ~ Normal(mu, s)", "r.y ~ Normal(a[r.g], 1)", 900 + Z, ["mu"]),
         (UNIT, "r.y ~ LogNormal(mu, s)", np.exp(12 + Z), ["mu"]),
         ("k ~ Gamma(2, 1)", "r.y ~ Poisson(k)", (5000 + 70 * Z).astype(int), ["k"]),
+        ("mu ~ Normal(0, 1)\ns ~ Uniform(10, 100)", NORMAL, Z / 100, ["s"]),
+        (UNIT, NORMAL, Z / 100, []),
         (UNIT, NORMAL, 3 + 2 * Z, []),
         (UNIT, NORMAL, [*Z[:190], *[1e6] * 10], []),
         (UNIT, "r.y ~ HalfNormal(s)", abs(Z), []),

@@ -69,6 +69,12 @@ def test_a_client_that_counts_bytes(tmp_path):
     assert found["range"]["start"]["character"] == len("let σ = ".encode())
 
 
+def test_an_editor_that_just_leaves(tmp_path):
+    client = Client(tmp_path)
+    client.process.stdin.close()
+    assert client.process.wait(60) == 1
+
+
 def test_imports_follow_unsaved_texts(editor):
     model = editor.uri("model.ppl")
     assert [one["code"] for one in editor.write(USES_PRIORS)] == ["E0215"]
@@ -279,6 +285,7 @@ def test_rename_reaches_files_that_are_not_open(editor):
         ("let ‸a = 1\nfn f(b) { return a + b }", "b", "already means"),
         ("let ‸a = 1\nlet b = pi", "pi", "already means"),
         ("let ‸a = 1\nlet b = 1 1 a", "c", "does not parse"),
+        ("data t { ‸a: real }\ndata u { a: real }\nfn f(r) { return r.a }", "b", "not clear"),
     ],
 )
 def test_a_rename_that_would_do_harm(editor, text, new, reason):

@@ -20,4 +20,4 @@ def command() -> Status:
 
     with deep_recursion():
         server.start_io()
-    return Status.FINE
+    return Status.FINE if server.was_shut_down else Status.CHECK_FAILED  # as the protocol says
