@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ppl.check.checker import check
 from ppl.diagnostics import Diagnostic, Source
-from ppl.options import check_options
+from ppl.options import check_options, chosen_seed, thread_count
 from ppl.syntax.parser import parse_cached, read_source
 
 if TYPE_CHECKING:
     from ppl.bound import BoundModel
     from ppl.explain.explanation import Explanation
     from ppl.fit import Fit
+    from ppl.forward.simulating import Simulation, Truth
     from ppl.ir.schema import Schema
 
 
@@ -122,3 +124,44 @@ class Model:
     ) -> Fit:
         """`bind`, and then `BoundModel.fit` with the other options."""
         return self.bind(data, set=set, given=given, query=query, cache=cache).fit(**options)
+
+    def simulate(
+        self,
+        data: Any = None,
+        *,
+        set: Mapping[str, object] | None = None,
+        rows: Mapping[str, int] | int | None = None,
+        truth: Truth | Sequence[Truth] = (),
+        datasets: int = 1,
+        seed: int | None = None,
+        threads: int | None = None,
+    ) -> Simulation:
+        """Draws the unknowns from their priors, and then every observed cell.
+
+        `data` may lack the columns that are drawn, and `rows` sizes the tables that it lacks.
+        `truth` fixes unknowns: a dict by name, a JSON file, or a list of these.
+        """
+        from ppl.forward.simulating import Simulation
+
+        check_options(
+            set=set, rows=rows, truth=truth, datasets=datasets, seed=seed, threads=threads
+        )
+        return Simulation(
+            self._checked,
+            data,
+            scalars=set or {},
+            rows=rows,
+            truth=truth if isinstance(truth, list | tuple) else [cast("Truth", truth)],
+            datasets=datasets,
+            seed=chosen_seed(seed),
+            threads=thread_count(threads),
+        )
+
+    def load_fit(self, path: str | os.PathLike[str]) -> Fit:
+        """A fit that `Fit.save` wrote. Raises PplError if the model has changed since."""
+        from ppl.fit import Fit
+        from ppl.saved.reading import read_fit
+
+        check_options(path=path)
+        with_options = partial(check, self._source, self._folder)
+        return Fit(*read_fit(Path(path), self._checked, with_options), thread_count(None))

@@ -23,7 +23,7 @@ from ppl.inference.engine import infer
 from ppl.inference.protocol import Engine, LogDensity
 from ppl.ir.model import Model
 from ppl.ir.printer import show
-from ppl.options import check_options
+from ppl.options import check_options, thread_count
 from ppl.planning import planner
 from ppl.planning.plan import Plan
 from ppl.progress import Progress, Silent
@@ -155,7 +155,7 @@ class BoundModel:
             draws=draws,
             warmup=warmup,
             seed=pick_seed(path) if seed is None else int(seed),
-            threads=_cores() if threads is None else threads,
+            threads=thread_count(threads),
             metric=metric,
             target_accept=target_accept,
             keep=(keep,) if isinstance(keep, str) else tuple(sorted(keep)),
@@ -182,7 +182,9 @@ class BoundModel:
         """
         self._require_real_data()
         problem, plan = self._planned("nuts")
-        return LogDensity(Density(problem, plan.sampled, recentring=False, plan=plan), _cores())
+        return LogDensity(
+            Density(problem, plan.sampled, recentring=False, plan=plan), thread_count(None)
+        )
 
     @property
     def dimension(self) -> int:
@@ -210,7 +212,3 @@ def _made_up(model: Model, scalars: dict[str, object]) -> Dataset | None:
     from ppl.explain.stand_in import lacks_data, stand_in_dataset
 
     return stand_in_dataset(model, scalars) if lacks_data(model, scalars) else None
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

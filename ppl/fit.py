@@ -1,14 +1,19 @@
 """A fitted model, and what can be done with it next."""
 
-from typing import TYPE_CHECKING
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ppl.inference.sample import Sample
-from ppl.options import check_options
+from ppl.options import check_options, chosen_seed, thread_count
+from ppl.progress import Progress
 from ppl.results.posterior import Posterior
 from ppl.results.result import Result
 
 if TYPE_CHECKING:
     from ppl.comparison.loo import Loo
+    from ppl.forward.prediction import Prediction
 
 
 class Fit(Result):
@@ -24,3 +29,37 @@ class Fit(Result):
 
         check_options(leave_out=leave_out)
         return loo(self, leave_out)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the draws and the fitted data to one file, which `Model.load_fit` reads."""
+        from ppl.saved.writing import write_fit
+
+        check_options(path=path)
+        write_fit(self, self.sample, Path(path))
+
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        rows: Mapping[str, int] | int | None = None,
+        refit: bool = False,
+        draws: int | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
+        progress: Progress | None = None,
+    ) -> "Prediction":
+        """Predicts the empty cells of `new` rows, which are given as data is, or of so many made-up
+        `rows`. With neither, it fills in the fitted data. `refit` fits all the rows together."""
+        from ppl.forward.predicting import predict, with_new_rows
+
+        check_options(rows=rows, draws=draws, seed=seed, threads=threads, progress=progress)
+        return predict(
+            self.sample,
+            self.posterior,
+            with_new_rows(self.sample.problem, new, rows),
+            refit=refit,
+            draws=draws,
+            seed=chosen_seed(seed),
+            threads=self.threads if threads is None else thread_count(threads),
+            progress=progress,
+        )
