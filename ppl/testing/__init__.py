@@ -1,1 +1,1 @@
-"""Testing models in CI."""
+"""Tests of models, for CI: diagnostics, `check` statements, baselines and calibration."""
