@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from ppl import ir
-from ppl.check import supports
+from ppl.check import recursion, supports
 from ppl.check.access import dimension_axis
-from ppl.check.context import Context, Scope
+from ppl.check.context import Abandoned, Context, Scope
 from ppl.check.operators import over
 from ppl.check.shapes import align, fit, merge, misfit, refuse_ragged, texts_of
 from ppl.check.values import (
@@ -23,6 +22,7 @@ from ppl.check.values import (
     DimensionValue,
     Distribution,
     Function,
+    Given,
     Mistake,
     Scalar,
     Stream,
@@ -37,19 +37,14 @@ from ppl.check.values import (
     unnest,
     wrong_type,
 )
-from ppl.diagnostics import Span, did_you_mean
+from ppl.diagnostics import did_you_mean
 from ppl.ir.model import Loop, Support
 from ppl.syntax import ast
 
 MAX_CALL_DEPTH = 100
-MAX_UNCERTAIN_CALLS = 80
+# A function that calls itself more often than this is not written out.
+MAX_UNCERTAIN_CALLS, MAX_OWN_CALLS = 80, 2000
 _UNTYPED = ("dimension", "function")
-
-
-class Given(NamedTuple):
-    value: Value
-    span: Span
-    name: ast.Name | None = None
 
 
 def call(cx: Context, written: ast.Call) -> Value:
@@ -135,18 +130,36 @@ def apply(
                 raise misfit(loops[0].axis, loops[-1].axis)
             bound[parameter.name.name] = argument._replace(value=element)
     with cx.looping(loops):
-        result = _inline(cx, function, bound, binding)
+        if declaration.name.span in cx.lessons.recursive:
+            body = partial(_inline, cx, function, binding=None)
+            result = recursion.call(cx, function, _with_defaults(cx, function, bound), body)
+        else:
+            _watch_recursion(cx, declaration, bound)
+            result = _inline(cx, function, bound, binding)
     if result is POISON or result is VOID:
         return result
     return nest([loop.axis for loop in loops], [loop.index for loop in loops], result)
+
+
+def _with_defaults(cx: Context, function: Function, bound: dict[str, Given]) -> dict[str, Given]:
+    complete: dict[str, Given] = {}
+    with cx.inside(Scope(function.scope)) as scope:
+        for parameter in function.declaration.parameters:
+            name = parameter.name.name
+            complete[name] = bound.get(name) or _default(cx, parameter)
+            scope.names[name] = complete[name].value
+    return complete
+
+
+def _default(cx: Context, parameter: ast.Parameter) -> Given:
+    assert parameter.default
+    return Given(cx.evaluate(parameter.default), parameter.default.span)
 
 
 def _inline(
     cx: Context, function: Function, bound: dict[str, Given], binding: tuple[str, bool] | None
 ) -> Value:
     declaration = function.declaration
-    if not _may_enter(cx, declaration, bound):
-        return POISON
     scope, reports = Scope(function.scope), len(cx.diagnostics)
     with cx.calling(scope, declaration) as frame:
         if binding:
@@ -154,10 +167,7 @@ def _inline(
         constraints: list[Constraint] = []
         for parameter in declaration.parameters:
             name = parameter.name.name
-            argument = bound.get(name)
-            if argument is None:
-                assert parameter.default
-                argument = Given(cx.evaluate(parameter.default), parameter.default.span)
+            argument = bound.get(name) or _default(cx, parameter)
             scope.spans[name] = parameter.name.span
             scope.names[name] = cx.attempt(
                 argument.span, partial(_accept, cx, declaration, parameter, argument, constraints)
@@ -172,29 +182,34 @@ def _inline(
         return result
 
 
-def _may_enter(
+def _watch_recursion(
     cx: Context, declaration: ast.FnDecl | ast.DistDecl, bound: dict[str, Given]
-) -> bool:
-    """Recursion is written out where its depth, or a small bound on it, is known by now."""
-    name = declaration.name.name
-    if declaration.span.source in cx.library_sources:
-        return True
-    if len(cx.frames) > MAX_CALL_DEPTH:
-        message = f"calls of `{name}` are nested more than {MAX_CALL_DEPTH} deep"
-        cx.abandon(Mistake("E0217", message, "does the recursion ever stop?"))
+) -> None:
+    """Recursion is written out where its depth, or a small bound on it, is known by now.
+    Otherwise the check starts again, with that function as a procedure."""
+    if declaration.span.source in cx.prelude_sources:
+        return
     depths = [depth for depth, frame in enumerate(cx.frames) if frame.declaration is declaration]
-    if not depths or all(frame.path is ir.TRUE for frame in cx.frames[depths[0] :]):
-        return True
+    is_shallow = len(cx.frames) <= MAX_CALL_DEPTH
+    if not (depths and isinstance(declaration, ast.FnDecl)):
+        if is_shallow or declaration.span.source in cx.library_sources:
+            return
+        message = f"calls of `{declaration.name.name}` are nested more than {MAX_CALL_DEPTH} deep"
+        cx.abandon(Mistake("E0217", message, "does the recursion ever stop?"))
     outermost, before = cx.frames[depths[0]], cx.frames[depths[-1]].scope.names
-    outermost.uncertain_calls += 1
-    counts_down = any(
+    outermost.own_calls += 1
+    is_certain = all(frame.path is ir.TRUE for frame in cx.frames[depths[0] :])
+    outermost.uncertain_calls += not is_certain
+    counts_down = is_certain or any(
         _fixed_part(argument.value) not in (None, _fixed_part(before.get(key, VOID)))
         for key, argument in bound.items()
     )
-    if counts_down and outermost.uncertain_calls <= MAX_UNCERTAIN_CALLS:
-        return True
-    cx.postpone_support(f"recursion whose depth depends on data or chance, as in `{name}`")
-    return False
+    is_few = (
+        outermost.uncertain_calls <= MAX_UNCERTAIN_CALLS and outermost.own_calls <= MAX_OWN_CALLS
+    )
+    if not (is_shallow and counts_down and is_few):
+        cx.lessons.recursive.add(declaration.name.span)
+        raise Abandoned
 
 
 def _fixed_part(value: Value) -> float | None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from ppl import ir
+from ppl.analysis.dependence import Dependence
 from ppl.check import expressions, modules, statements
 from ppl.check.context import MAX_ERRORS, Abandoned, Context, Frame, Lessons, Scope
+from ppl.check.folding import fold, is_foldable
 from ppl.check.shapes import as_label, is_text
 from ppl.check.values import (
     VOID,
@@ -21,7 +23,8 @@ from ppl.check.values import (
     wrong_type,
 )
 from ppl.diagnostics import Diagnostic, PplError, Source, Span
-from ppl.ir.model import Model, Report, attach_definitions
+from ppl.ir.model import Draw, Model, Report, attach_definitions
+from ppl.ir.procedures import Script, everywhere
 from ppl.recursion import deep_recursion
 from ppl.syntax import ast
 from ppl.syntax.parser import parse, parse_cached
@@ -33,6 +36,7 @@ class Checker(Context):
         self.importer = modules.Importer()
         self.prelude = modules.prelude()[1]
         self.library_sources = modules.prelude_sources()
+        self.prelude_sources = frozenset(self.library_sources)
         self.scope = Scope(self.prelude)
         self.frames = [Frame(self.scope, (), ir.TRUE)]
         self.frame.public = True
@@ -72,19 +76,30 @@ def check(
     asked = [_expression("--query", text) for text in queries]
     lessons = Lessons()
 
-    def attempt() -> tuple[Checker, dict[str, Report]]:
+    def attempt(in_order: bool) -> tuple[Checker, dict[str, Report]]:
         cx = checker(lessons)
+        cx.in_order = in_order
         cx.importer.start(source, folder)
         try:
             return cx, _run(cx, tree, conditions, asked)
         except Abandoned:
             return cx, {}
 
-    cx, reports = lessons.settle(attempt)
-    if cx.diagnostics:
-        raise PplError(*_in_order(list(dict.fromkeys(cx.diagnostics)), source)[:MAX_ERRORS])
+    def settled_check(in_order: bool) -> tuple[Checker, dict[str, Report]]:
+        cx, reports = lessons.settle(partial(attempt, in_order))
+        if cx.diagnostics and (in_order or not (lessons.recursive or cx.parameters)):
+            raise PplError(*_in_order(list(dict.fromkeys(cx.diagnostics)), source)[:MAX_ERRORS])
+        return cx, reports
+
+    cx, reports = settled_check(in_order=False)
+    recurses = bool(lessons.recursive)
+    is_open = bool(cx.parameters or _unfixed_draw(cx)) or (
+        recurses and bool(cx.diagnostics or cx.unsupported or not is_foldable(cx.statements))
+    )
+    in_order = cache(deep_recursion()(partial(settled_check, in_order=True)))
+    cx, reports = in_order() if is_open else (cx, reports)
     unsupported = list({found.message: found for found in reversed(cx.unsupported)}.values())
-    return Model(
+    model = Model(
         cx.schema,
         cx.statements,
         list(reports.values()),
@@ -92,7 +107,52 @@ def check(
         list(cx.labels.values()),
         _in_order(unsupported, source),
         tuple(path for path in cx.importer.files if isinstance(path, Path)),
+        script=lambda: _script(*in_order()),
+        sources=tuple(cx.importer.folders),
+        given=tuple(given),
+        queries=tuple(queries),
     )
+    if is_open:
+        model.statements, model.reports, model.checks = [], [], []
+        model.is_open = not unsupported
+        model.unsupported = model.unsupported or [_only_as_a_program(cx)]
+    elif recurses:
+        model.statements, model.ahead = fold(cx.statements)
+    return model
+
+
+def _script(cx: Checker, reports: dict[str, Report]) -> Script:
+    if cx.unsupported:
+        raise PplError(cx.unsupported[0])
+    per_turn = [
+        (loop, report)
+        for loop, scope in cx.turn_scopes
+        for name, value in scope.names.items()
+        if not name.startswith("_") and name != loop.name
+        for report in _reports(cx, name, scope.spans[name], value)
+    ]
+    return Script(cx.statements, list(reports.values()), cx.checks, cx.parameters, per_turn)
+
+
+def _unfixed_draw(cx: Checker) -> Draw | None:
+    """One that is made a random number of times."""
+    is_fixed = Dependence().is_fixed
+    draws = (statement for statement in cx.statements if isinstance(statement, Draw))
+    return next((draw for draw in draws if not all(map(is_fixed, draw.indices))), None)
+
+
+def _only_as_a_program(cx: Checker) -> Diagnostic:
+    if cx.parameters:
+        message = "this model has a `param`, which has no value until it is trained"
+        hint = "use `pplc train`, or give the value a prior with `~`"
+        return Diagnostic("E0550", message, cx.parameters[0].variable.span, hint)
+    if draw := _unfixed_draw(cx):
+        span, cause = draw.span, f"how often `{draw.variable.name}` is drawn"
+    else:
+        span = min(cx.lessons.recursive, key=lambda span: span.start)
+        cause = f"how `{span.text}` recurses"
+    message = f"this needs a fixed set of unknowns, but chance decides {cause}"
+    return Diagnostic("E0501", message, span, "`pplc run` and `pplc explain` take such a program")
 
 
 def _expression(option: str, text: str) -> ast.Expr:
@@ -112,7 +172,7 @@ def _run(
     evidence = tuple(ast.Observe(condition.span, condition, None) for condition in conditions)
     cx.run_block(ast.Block(tree.span, evidence), for_value=False)
     answers = [(query.span, cx.evaluate(query)) for query in queries]
-    attach_definitions(cx.statements)
+    attach_definitions(list(everywhere(cx.statements)))
     for span, test in cx.postponed:
         cx.attempt(span, test)
     reports = _named_reports(cx)
@@ -135,7 +195,8 @@ def _reports(cx: Context, name: str, span: Span, value: Value) -> list[Report]:
     axes, positions, element = unnest(value)
     with suppress(Mistake):
         element = as_label(cx, element) if is_text(element) else element
-    if not isinstance(element, Scalar) or not ir.is_rectangular(positions):
+    is_ragged = any(not ir.size_of(index).free.isdisjoint(positions) for index in positions)
+    if not isinstance(element, Scalar) or is_ragged:
         return []
     return [Report(name, span, tuple(axes), tuple(positions), element.node, element.dimension)]
 

@@ -6,7 +6,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
 from ppl import ir
 from ppl.check.values import POISON, AlreadyReported, Indexed, Mistake, Value
@@ -22,8 +22,12 @@ from ppl.ir.model import (
     Statistic,
     Variable,
 )
+from ppl.ir.procedures import Parameter
 from ppl.ir.schema import Dimension, Schema
 from ppl.syntax import ast
+
+if TYPE_CHECKING:
+    from ppl.check.recursion import Instance
 
 MAX_STEPS = 500_000
 MAX_ERRORS = 50
@@ -35,18 +39,20 @@ Site = tuple[Source, str, tuple[Span | None, ...]]
 
 
 class Lessons:
-    """What later definitions of an array say that its first did not: its type, and its axes."""
+    """What later definitions of an array say that its first did not: its type, and its axes.
+    Also, which functions turn out to recurse too far to be written out."""
 
     def __init__(self) -> None:
         self.types: dict[Site, ir.Type] = {}
         self.axes: dict[tuple[Site, int], str] = {}
+        self.recursive: set[Span] = set()
 
     def settle(self, check: Callable[[], _T]) -> _T:
         """Repeats a check until it learns nothing new."""
         while True:
-            before = dict(self.types), dict(self.axes)
+            before = dict(self.types), dict(self.axes), set(self.recursive)
             result = check()
-            if before == (self.types, self.axes):
+            if before == (self.types, self.axes, self.recursive):
                 return result
 
 
@@ -122,10 +128,11 @@ class Frame:
         self.indexed_early: set[str] = set()
         # The calls of its own function, under a condition, that have been written out.
         self.uncertain_calls = 0
+        self.own_calls = 0
 
 
 class Abandoned(Exception):
-    """The model is past a limit, so that checking on would only take long."""
+    """The model is past a limit, or the check has learned something that makes it start again."""
 
 
 class Context(ABC):
@@ -143,6 +150,7 @@ class Context(ABC):
         # The file's arrays that exist only under a condition.
         self.conditional: dict[Variable, Node] = {}
         self.library_sources: set[Source] = set()
+        self.prelude_sources: frozenset[Source] = frozenset()
         # Where each name is first defined in a source, for the hints of errors.
         self.definitions: dict[tuple[Source, str], Span] = {}
         # Why a name that both branches of an `if` define does not outlive it.
@@ -160,6 +168,11 @@ class Context(ABC):
         self.next_key: Callable[[], Node] | None = None
         # The name of the `let` whose value is the call about to be made.
         self.binding: tuple[ast.Expr, str, bool] | None = None
+        # Whether this is code of a script, and the recursive functions that are being checked.
+        self.in_order = False
+        self.instances: list[Instance] = []
+        self.parameters: list[Parameter] = []
+        self.turn_scopes: list[tuple[Loop, Scope]] = []
         self.loops: tuple[Loop, ...] = ()
         self.prelude = Scope(None)
         self.scope = Scope(self.prelude)
@@ -184,7 +197,7 @@ class Context(ABC):
         """A context for checking more code of the same model, with findings of its own."""
         other = type(self)(self.lessons)
         other.schema, other.labels, other.prelude = self.schema, self.labels, self.prelude
-        other.library_sources = self.library_sources
+        other.library_sources, other.prelude_sources = self.library_sources, self.prelude_sources
         return other
 
     @property
@@ -293,7 +306,7 @@ class Context(ABC):
     def checkpoint(self) -> Callable[[], None]:
         """Gives a function that forgets all that the code checked from now on has done."""
         lists: list[list[Any]] = [self.diagnostics, self.unsupported, self.statements]
-        lists += [self.postponed, self.checks]
+        lists += [self.postponed, self.checks, self.turn_scopes]
         tables: list[dict[str, Any]] = [self.members, self.frame.scope.names, self.frame.arrays]
         list_lengths, table_lengths = list(map(len, lists)), list(map(len, tables))
 
@@ -329,6 +342,8 @@ class Context(ABC):
 
     @contextmanager
     def looping(self, loops: Sequence[Loop]) -> Iterator[None]:
+        for loop in loops:
+            loop.entry = loop.entry or self.guard
         outer, self.loops = self.loops, (*self.loops, *loops)
         try:
             yield

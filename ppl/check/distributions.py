@@ -3,10 +3,11 @@
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ppl import ir
 from ppl.check import supports
-from ppl.check.calls import Given, apply
+from ppl.check.calls import apply
 from ppl.check.context import Abandoned, Context, Frame, Scope
 from ppl.check.shapes import align, merge
 from ppl.check.values import (
@@ -16,6 +17,7 @@ from ppl.check.values import (
     Choice,
     Distribution,
     Function,
+    Given,
     Mistake,
     Scalar,
     Value,
@@ -217,6 +219,8 @@ def _sampler(cx: Context, distribution: Value, elements: Sequence[Node]) -> Call
     """Most statements are never run forward, so their draws are written out only on demand."""
     loops, guard, span, site = cx.loops, cx.guard, cx.user_span(), next(cx.site_numbers)
     order = next_order()
+    if cx.in_order:
+        loops = tuple(replace(loop, scoped=True) for loop in loops)
 
     def written_out() -> tuple[Context, Value]:
         later = cx.fork()

@@ -149,6 +149,17 @@ def over(value: Value, axes: list[Axis]) -> Value:
     return nest(axes, positions, value)
 
 
+def _kept_product(left: Value, right: Value) -> Value:
+    """A matrix times a vector, or the reverse, as an array. Every later use then shares the work."""
+    is_left = len(axes_of(left)) == 2
+    axes, (i, j), element = unnest(left if is_left else right)
+    inner, outer = (j, i) if is_left else (i, j)
+    vector = as_array_node(right if is_left else left, 1, "a vector")[1]
+    term = ir.put(ir.mul(number(element), ir.get(vector, inner)), [outer])
+    product = ir.array(ir.REAL, [ir.size_of(outer)], ir.loop_over([i, j], term))
+    return from_array_node([axes[0] if is_left else axes[1]], product)
+
+
 def matrix_product(cx: Context, left: Value, right: Value) -> Value:
     for operand in (left, right):
         if len(axes_of(operand)) not in (1, 2):
@@ -162,6 +173,8 @@ def matrix_product(cx: Context, left: Value, right: Value) -> Value:
         _, a = as_array_node(over(left, [*rows, inner]), 2, "a matrix")
         _, b = as_array_node(over(right, [inner, *columns]), 2, "a matrix")
         return from_array_node(rows + columns, ir.routine("matmul", a, b))
+    if cx.in_order and len(rows + columns) == 1:
+        return _kept_product(over(left, [*rows, inner]), over(right, [inner, *columns]))
     k = ir.fresh_index(inner.size)
     _, row_positions, row = unnest(left, len(rows))
     _, column_positions, factor = unnest(entry(right, k))

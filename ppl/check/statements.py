@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 from ppl import ir
 from ppl.analysis.dependence import Dependence
-from ppl.check import branches, checks, definitions, distributions, supports, tables
+from ppl.check import branches, checks, definitions, distributions, parameters, supports, tables
 from ppl.check.access import dimension_axis
-from ppl.check.calls import annotation_support
 from ppl.check.context import Context, Running
 from ppl.check.iteration import iterating
 from ppl.check.shapes import align, as_label, is_text, misfit
@@ -131,13 +130,18 @@ def _run(cx: Context, statement: ast.Statement, for_value: bool) -> Value:
             cx.define(statement.name, tables.declare_value(cx, statement))
         case ast.Import():
             cx.run_import(statement)
-        case ast.ParamDecl() | ast.Decide() | ast.Utility():
+        case ast.ParamDecl():
+            cx.define(statement.name, parameters.declare(cx, statement))
+        case ast.Decide() | ast.Utility():
             _later_construct(cx, statement)
     return VOID
 
 
 def _loop(cx: Context, statement: ast.For) -> None:
-    with iterating(cx, statement.clause):
+    with iterating(cx, statement.clause) as (loop, _):
+        loop.scoped = cx.in_order
+        if len(cx.frames) == len(cx.loops) == 1:
+            cx.turn_scopes.append((loop, cx.scope))
         cx.run_block(statement.body, for_value=False)
 
 
@@ -294,22 +298,14 @@ def _if_continuous(
         cx.postponed.append((cx.user_span(), test))
 
 
-def _later_construct(cx: Context, statement: ast.ParamDecl | ast.Decide | ast.Utility) -> None:
+def _later_construct(cx: Context, statement: ast.Decide | ast.Utility) -> None:
     """Checks the statement, and notes that no method takes it."""
+    cx.postpone_support("`decide` and `utility`")
     if isinstance(statement, ast.Utility):
-        cx.postpone_support("`decide` and `utility`")
         number(cx.evaluate(statement.value), statement.value.span)
         return
-    if isinstance(statement, ast.Decide):
-        cx.postpone_support("`decide` and `utility`")
-        axis = dimension_axis(cx.evaluate(statement.choices), statement.choices)
-        variable = Variable(statement.name.name, statement.span, ir.INT, (), axis.dimension)
-        others = list(statement.given)
-    else:
-        cx.postpone_support("`param`", "give the value a prior with `~`")
-        support = annotation_support(cx, statement.type)
-        variable = Variable(statement.name.name, statement.span, support.type, support.axes)
-        others = [statement.initial] if statement.initial else []
-    for written in others:
+    axis = dimension_axis(cx.evaluate(statement.choices), statement.choices)
+    variable = Variable(statement.name.name, statement.span, ir.INT, (), axis.dimension)
+    for written in statement.given:
         cx.evaluate(written)
     cx.define(statement.name, Indexed(variable, ()).whole())

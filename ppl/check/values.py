@@ -96,6 +96,14 @@ class Function(NamedTuple):
     scope: Scope
 
 
+class Given(NamedTuple):
+    """An argument of a call."""
+
+    value: Value
+    span: Span
+    name: ast.Name | None = None
+
+
 class Builtin(NamedTuple):
     """A name in `parameters` that ends in `?` is optional."""
 

@@ -21,10 +21,16 @@ from ppl.ir.model import Axis, Completeness, Loop, Variable
 from ppl.syntax import ast
 
 
+def _scope(loops: Sequence[Loop]) -> tuple[Loop, ...]:
+    """The loops in each iteration of which a script makes a variable anew."""
+    return tuple(loops[: max((k + 1 for k, loop in enumerate(loops) if loop.scoped), default=0)])
+
+
 def _leading(loops: Sequence[Loop]) -> tuple[tuple[Axis, ...], tuple[Node, ...]]:
     """The axes that give each iteration of the loops its own copy of a variable."""
+    loops = loops[len(_scope(loops)) :]
     indices = [loop.index for loop in loops]
-    if ir.is_rectangular(indices):
+    if all(ir.size_of(index).free.isdisjoint(indices) for index in indices):
         return tuple(Axis(ir.size_of(lp.index), lp.axis.dimension) for lp in loops), tuple(indices)
     place, count = ir.numbering(indices)
     return (Axis(count),), (place,)
@@ -42,6 +48,8 @@ def create(
     if keys and (wider := cx.lessons.types.get(_site(cx, name))):
         type, dimension = wider, None
     variable = Variable(cx.frame.label + name.name, cx.user_span(name.span), type, (), dimension)
+    variable.scope = _scope(loops)
+    variable.internal = bool(cx.next_key) or name.span.source in cx.library_sources
     axes = list(leading_axes)
     for place, (value, written) in enumerate(keys):
         if is_text(value):
@@ -54,7 +62,7 @@ def create(
             integer(value, written.span)
             axes.append(Axis(variable.open_size(len(axes))))
     variable.axes = (*axes, *element.axes)
-    if any(axis.size.free for axis in variable.axes):
+    if any(axis.size.free - {loop.index for loop in variable.scope} for axis in variable.axes):
         cx.postpone_support("an array variable whose length differs from one iteration to the next")
         raise AlreadyReported
     return Indexed(variable, leading)

@@ -10,13 +10,16 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
-from ppl.diagnostics import Diagnostic, Span
+from ppl.diagnostics import Diagnostic, Source, Span
 from ppl.ir.arrays import input_
 from ppl.ir.nodes import INT, REAL, Node, Type, make
 from ppl.ir.scalars import INF, MINUS_INF
 from ppl.ir.schema import Dimension, Schema
+
+if TYPE_CHECKING:
+    from ppl.ir.procedures import Script
 
 # The arguments from which every random key is derived.
 SEED = input_("#seed", INT, role="argument")
@@ -55,7 +58,10 @@ class Support(NamedTuple):
 
 @dataclass(eq=False)
 class Variable:
-    """An unknown, or an array defined by `let x[i]`. The loops around it are its first axes."""
+    """An unknown, or an array defined by `let x[i]`. The loops around it are its first axes.
+
+    In a script, it has no axes for the loops of its `scope`. An `internal` one is the library's.
+    """
 
     name: str
     span: Span
@@ -63,6 +69,8 @@ class Variable:
     axes: tuple[Axis, ...]
     dimension: Dimension | None = None
     definitions: list[Assignment | Draw] = field(default_factory=list)
+    scope: tuple[Loop, ...] = ()
+    internal: bool = False
 
     def __repr__(self) -> str:
         return self.name
@@ -87,7 +95,8 @@ class Variable:
 class Loop:
     """`position` is the place on `axis` that the index stands for: in a join, they differ.
 
-    `value` is the number that the loop's variable `name` holds, if it holds one.
+    `value` is the number that the loop's variable `name` holds, if it holds one. `entry` is the
+    condition under which it starts. No value outlives its iteration in a `scoped` loop.
     """
 
     index: Node
@@ -95,6 +104,8 @@ class Loop:
     axis: Axis
     name: str | None = None
     value: Node | None = None
+    entry: Node | None = None
+    scoped: bool = False
 
 
 @dataclass(eq=False)
@@ -237,7 +248,11 @@ class QuotedLabel(NamedTuple):
 
 @dataclass
 class Model:
-    """`unsupported` lists the valid constructs that no method can run yet."""
+    """`unsupported` lists the valid constructs that no method on a fixed graph can run.
+
+    `script` gives the model as a program. One that `is_open` is nothing else, and has no statements.
+    The reports of `ahead` are inputs that recursion computes from the data.
+    """
 
     schema: Schema
     statements: list[Statement]
@@ -246,6 +261,17 @@ class Model:
     labels: list[QuotedLabel]
     unsupported: list[Diagnostic]
     imported: tuple[Path, ...]
+    script: Callable[[], Script] | None = None
+    is_open: bool = False
+    ahead: Script | None = None
+    # The texts that it was made from: the file, the files that it imports, and the options.
+    sources: tuple[Source, ...] = field(default=(), kw_only=True)
+    given: tuple[str, ...] = field(default=(), kw_only=True)
+    queries: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    def source(self) -> Source:
+        return self.sources[0]
 
     @property
     def draws(self) -> list[Draw]:
@@ -262,7 +288,13 @@ _S = TypeVar("_S", bound=Statement)
 def attach_definitions(statements: Sequence[Statement]) -> None:
     for statement in statements:
         if isinstance(statement, Assignment | Draw):
-            statement.variable.definitions.append(statement)
+            variable, loops = statement.variable, statement.loops
+            own = (
+                replace(statement, loops=loops[len(variable.scope) :])
+                if variable.scope
+                else statement
+            )
+            variable.definitions.append(own)
 
 
 def data_cell(node: Node) -> Node | None:
