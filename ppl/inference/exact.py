@@ -70,7 +70,7 @@ class ClosedForms:
                 variable, categories=range(low, low + size) if size <= MAX_CATEGORIES else None
             )
         if cases := plan.exact_reports.get(report.name):
-            return _of_cases(variable, cases)
+            return of_cases(variable, cases)
         summary = self._summary(unknown) if unknown else None
         return replace(variable, summary=_reshaped(summary, shape)) if summary else variable
 
@@ -137,7 +137,7 @@ def _reshaped(summary: Exact, shape: tuple[int, ...]) -> Exact:
     return Exact(*(np.reshape(values, shape) for values in astuple(summary)))
 
 
-def _of_cases(variable: posterior.Variable, cases: Cases) -> posterior.Variable:
+def of_cases(variable: posterior.Variable, cases: Cases) -> posterior.Variable:
     values, weights = cases
     shape, possible = variable.draws.shape[2:], values[weights > 0]
     categories = variable.categories
