@@ -23,6 +23,7 @@ from ppl.ir import Node
 from ppl.ir.model import Variable
 
 _FIRST_SCALE = 0.3
+_MOST_UNITS_IN_A_TERM = 16
 
 
 class Local(NamedTuple):
@@ -37,7 +38,7 @@ class Local(NamedTuple):
 
 
 def locality(problem: Problem, variable: Variable, parts: Sequence[Part], sharing: bool) -> Local:
-    """With `sharing`, an element goes to the first unit that reads it. Else that raises Obstacle."""
+    """With `sharing`, an element goes to the first unit that reads it. Else it is an Obstacle."""
     found = [
         (p, use) for p in parts if p.units.max() != NONE for use in uses(p, Mentions([variable]))
     ]
@@ -111,6 +112,8 @@ class Integral:
             where = end_to_end([use.where for use in found])
             owners = end_to_end([self._block[u.read.attr].owners[u.elements] for u in found])
             chosen, units, _ = distinct_pairs(where[owners != NONE], owners[owners != NONE])
+            if np.bincount(chosen).max(initial=0) > _MOST_UNITS_IN_A_TERM:
+                raise Obstacle("one term would be computed again for each of many units")
             value = ir.replace(part.value, {use.read: self._moved(use, part) for use in found})
             is_own = part.units[chosen] == units
             for terms, taken in ((own, is_own), (others, ~is_own)):

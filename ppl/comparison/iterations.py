@@ -14,7 +14,7 @@ from ppl.ir import Node
 
 NONE = -1
 # An iteration that reads more elements than this, as through a recurrence, has none of its own.
-_MOST_READS = 200
+_MOST_READS = 64
 
 Lookup = Callable[[Node], Node]
 

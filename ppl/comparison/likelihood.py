@@ -155,6 +155,7 @@ class Likelihood:
                 most = (
                     quadrature.MOST_IF_NORMAL if self._is_normal(list(wider)) else quadrature.MOST
                 )
+                most = 1 if self._sharing and most == quadrature.MOST else most
                 block = wider if sum(own.width for own in wider.values()) <= most else block
             with suppress(Obstacle):
                 if terms := self._terms_of(list(block)):

@@ -20,6 +20,7 @@ from ppl.ir import Node
 from ppl.ir.model import Observation, cell_source, data_cell, source_key
 from ppl.ir.schema import Dimension, column_key, missing_key
 from ppl.recursion import deep_recursion
+from ppl.results.posterior import Axis
 from ppl.transform.joint import Joint
 from ppl.transform.missing import is_missing
 
@@ -189,6 +190,16 @@ class Points:
                 return space.name + (f"[{','.join(labels)}]" if labels else "")
             point -= len(places)
         raise IndexError(point)
+
+    @property
+    def layout(self) -> tuple[tuple[Axis, ...], Integers]:
+        """Axes along which to lay the points, and the point at each flat position."""
+        (space, places), *others = self._spaces.items()
+        if others or len(places) < math.prod(space.shape):
+            return (Axis("point", list(map(self.label, range(self.count)))),), np.arange(self.count)
+        pairs = zip(space.dimensions, space.shape, strict=True)
+        axes = (Axis(d.name if d else "point", self._problem.labels(d, size)) for d, size in pairs)
+        return tuple(axes), np.argsort(places)
 
     def span(self, point: int) -> Span:
         return next(seen.observation.span for seen in self.seen if (seen.points == point).any())

@@ -62,7 +62,7 @@ def figure(draw: Callable[[Figure], None], height: float, caption: str) -> Html:
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently|Attempting to set identical")
         canvas = Figure((WIDTH, height))
         draw(canvas)
-        canvas.savefig(text, format="svg", metadata=dict.fromkeys(_METADATA))
+        canvas.savefig(text, format="svg", dpi=150, metadata=dict.fromkeys(_METADATA))
     return framed(_inline(text.getvalue()), caption)
 
 

@@ -53,7 +53,8 @@ def table(
         )
 
     body = tag("tbody", *(line(row, "td") for row in rows))
-    return tag("div", tag("table", tag("thead", line(header, "th")), body), class_="scroll")
+    head = tag("thead", line(header, "th")) if header else ""
+    return tag("div", tag("table", head, body), class_="scroll")
 
 
 def callout(tone: Tone, headline: str, *body: str) -> Html:

@@ -1,18 +1,34 @@
-"""Draws in ArviZ's form."""
+"""Draws in ArviZ's form: an `InferenceData` before its version 1, and a `DataTree` since."""
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl.results.elements import Elements, unused
 from ppl.results.output import require_arviz
-from ppl.results.posterior import Posterior
+from ppl.results.posterior import Axis, Posterior
 from ppl.version import VERSION
 
+_SAMPLE = ("chain", "draw")
 
-def to_arviz(variables: Sequence[Elements], posterior: Posterior) -> Any:
+
+class Labelled(NamedTuple):
+    """`values` may have a chain and a draw before its `axes`. With `labels`, they are positions."""
+
+    name: str
+    axes: tuple[Axis, ...]
+    values: NDArray[Any]
+    labels: Sequence[str] | range | None = None
+
+
+def to_arviz(
+    variables: Sequence[Elements], posterior: Posterior, **further: Sequence[Labelled]
+) -> Any:
+    """`further` are more groups, under ArviZ's names for them."""
     require_arviz()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # its notice of its next version
@@ -21,46 +37,69 @@ def to_arviz(variables: Sequence[Elements], posterior: Posterior) -> Any:
 
     attributes = {"inference_library": "pplc", "inference_library_version": VERSION}
     attributes |= {"seed": str(posterior.seed)}
-    chains, length = variables[0].draws.shape[:2] if variables else (0, 0)
-    sample = {"chain": np.arange(chains), "draw": np.arange(length)}
-    arrays, coordinates = _arrays(variables)
-    groups = {"posterior": xarray.Dataset(arrays, sample | coordinates, attributes)}
-    if statistics := posterior.sampler_statistics:
-        by_draw = {name: (tuple(sample), values) for name, values in statistics.items()}
-        groups["sample_stats"] = xarray.Dataset(by_draw, sample if variables else {}, attributes)
+    statistics = [Labelled(name, (), x) for name, x in posterior.sampler_statistics.items()]
+    groups = {"posterior": list(map(_labelled, variables)), "sample_stats": statistics, **further}
+    names = _Names([array.name for arrays in groups.values() for array in arrays])
+    datasets = {
+        group: xarray.Dataset(*names.arrays(arrays), attributes)
+        for group, arrays in groups.items()
+        if arrays or group == "posterior"
+    }
     if arviz.__version__.startswith("0."):
-        return arviz.InferenceData(**groups)
-    return xarray.DataTree.from_dict(groups)
+        return arviz.InferenceData(**datasets)
+    return xarray.DataTree.from_dict(datasets)
 
 
-def _arrays(variables: Sequence[Elements]) -> tuple[dict[str, Any], dict[str, Any]]:
+def write_netcdf(exported: Any, path: Path) -> None:
+    """Draws are noise to a compressor, which would take long and gain little."""
+    is_old = type(exported).__name__ == "InferenceData"
+    exported.to_netcdf(str(path), engine="h5netcdf", **({"compress": False} if is_old else {}))
+
+
+def _labelled(elements: Elements) -> Labelled:
+    variable = elements.variable
+    values: NDArray[Any] = variable.draws
+    if variable.present is not None and elements.is_partial:
+        values = np.where(variable.present, values, np.nan)
+    else:
+        # ArviZ computes with numbers, so labels stay positions.
+        values = values.astype(np.int64) if variable.kind == "label" else elements.typed(values)
+    labels = variable.categories if variable.kind == "label" else None
+    return Labelled(variable.name, variable.axes, values, labels)
+
+
+class _Names:
     """Variables and dimensions share one namespace there, and no array repeats a dimension."""
-    given = [elements.variable.name for elements in variables]
-    kept = {name for name in given if name == _netcdf_name(name)} - {"chain", "draw"}
-    taken = {"chain", "draw", *kept}
-    names = [name if name in kept else unused(_netcdf_name(name), taken) for name in given]
-    dimensions: dict[tuple[str, Any, int], str] = {}
-    arrays, coordinates = {}, {}
-    for name, elements in zip(names, variables, strict=True):
-        variable, own = elements.variable, []
-        for number, axis in enumerate(variable.axes):
-            repeat = sum(earlier.name == axis.name for earlier in variable.axes[:number])
-            labels = axis.labels if isinstance(axis.labels, range) else tuple(axis.labels)
-            key = (axis.name, labels, repeat)
-            if key not in dimensions:
-                wanted = f"{axis.name}_{repeat + 1}" if repeat else axis.name
-                dimensions[key] = unused(_netcdf_name(wanted), taken)
-                coordinates[dimensions[key]] = np.array(labels)
-            own.append(dimensions[key])
-        values: Any = variable.draws
-        if variable.present is not None and elements.is_partial:
-            values = np.where(variable.present, values, np.nan)
-        else:
-            # ArviZ computes with numbers, so labels stay positions.
-            values = values.astype(np.int64) if variable.kind == "label" else elements.typed(values)
-        notes = {"labels": list(variable.categories or ())} if variable.kind == "label" else {}
-        arrays[name] = (("chain", "draw", *own), values, notes)
-    return arrays, coordinates
+
+    def __init__(self, given: Sequence[str]) -> None:
+        kept = {name for name in given if name == _netcdf_name(name)} - set(_SAMPLE)
+        self._taken = {*_SAMPLE, *kept}
+        self._variables = {
+            name: name if name in kept else unused(_netcdf_name(name), self._taken)
+            for name in dict.fromkeys(given)
+        }
+        self._dimensions: dict[tuple[str, Any, int], str] = {}
+
+    def arrays(self, given: Sequence[Labelled]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The variables and the coordinates of a dataset."""
+        arrays, coordinates = {}, {}
+        for name, axes, values, labels in given:
+            leading = zip(_SAMPLE, values.shape[: values.ndim - len(axes)], strict=False)
+            own: dict[str, Any] = {dimension: np.arange(size) for dimension, size in leading}
+            for number, axis in enumerate(axes):
+                repeat = sum(earlier.name == axis.name for earlier in axes[:number])
+                own[self._dimension(axis, repeat)] = np.array(axis.labels)
+            notes = {} if labels is None else {"labels": list(labels)}
+            arrays[self._variables[name]] = tuple(own), values, notes
+            coordinates |= own
+        return arrays, coordinates
+
+    def _dimension(self, axis: Axis, repeat: int) -> str:
+        labels = axis.labels if isinstance(axis.labels, range) else tuple(axis.labels)
+        if (key := (axis.name, labels, repeat)) not in self._dimensions:
+            wanted = f"{axis.name}_{repeat + 1}" if repeat else axis.name
+            self._dimensions[key] = unused(_netcdf_name(wanted), self._taken)
+        return self._dimensions[key]
 
 
 def _netcdf_name(name: str) -> str:
