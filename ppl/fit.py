@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ppl.inference.sample import Sample
 from ppl.options import check_options, chosen_seed, thread_count
 from ppl.progress import Progress
+from ppl.results.output import refuse_overwriting
 from ppl.results.posterior import Posterior
 from ppl.results.result import Result
 
@@ -29,6 +30,24 @@ class Fit(Result):
 
         check_options(leave_out=leave_out)
         return loo(self, leave_out)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Writes one self-contained page of HTML, with the verdict, the plots and the model."""
+        from ppl.report.destination import check_page, write_page
+
+        check_options(path=path)
+        check_page(Path(path))
+        refuse_overwriting(Path(path), self.sample.problem.dataset.paths)
+        from ppl.report.fit_page import fit_page
+
+        write_page(Path(path), fit_page(self))
+
+    def to_arviz(self, log_likelihood: bool | None = None) -> Any:
+        """The draws, the sampler's statistics and the observed data, for ArviZ. The pointwise
+        `log_likelihood` comes too, by default unless it is vast."""
+        from ppl.comparison.export import with_data
+
+        return with_data(self, self._with_draws(), log_likelihood)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the draws and the fitted data to one file, which `Model.load_fit` reads."""

@@ -12,8 +12,8 @@ from ppl.diagnostics import Diagnostic, PplError, did_you_mean, printable
 from ppl.version import VERSION
 
 NOT_YET = frozenset({
-    "compare", "test", "experiment", "train", "fmt", "lsp",
-    "--by", "--cluster", "--report",
+    "test", "experiment", "train", "fmt", "lsp",
+    "--by", "--cluster",
 })  # fmt: skip
 
 

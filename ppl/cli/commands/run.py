@@ -55,6 +55,7 @@ from ppl.sampling.settings import METRICS
 )
 @click.option("--checkpoint", type=PATH, metavar="FILE", help="Saves the run, or resumes it.")
 @click.option("--save", type=PATH, metavar="FIT", help="Saves the fit, for predict and compare.")
+@click.option("--report", type=PATH, metavar="FILE", help="Writes a page with plots: .html.")
 @click.option("--no-cache", is_flag=True, help="Compiles the model afresh.")
 @click.pass_obj
 def command(
@@ -69,11 +70,13 @@ def command(
     out: Path | None,
     summary: Path | None,
     save: Path | None,
+    report: Path | None,
     no_cache: bool,
     **options: Any,
 ) -> Status:
     """Infer, then print a summary and a verdict."""
     from ppl.cli.progress import terminal_progress
+    from ppl.report.destination import check_page
     from ppl.results.output import (
         SUMMARY_FORMATS,
         check_destination,
@@ -88,10 +91,12 @@ def command(
         check_destination(summary, SUMMARY_FORMATS)
     if save:
         check_writable(save)
-    refuse_sharing(out, summary, save, options["checkpoint"])
+    if report:
+        check_page(report)
+    refuse_sharing(out, summary, save, report, options["checkpoint"])
     loaded = ppl.load(model, given=given, query=query)
     bound = loaded.bind(data, set=scalars, cache=not no_cache)
-    for path in filter(None, [out, summary, save]):
+    for path in filter(None, [out, summary, save, report]):
         refuse_overwriting(path, [*bound.paths, STANDARD_INPUT])
     # The model's own warnings are of what cannot be run, which the fit refuses.
     warn(bound.warnings)
@@ -107,4 +112,6 @@ def command(
             fit.save(save)
     finally:
         status = deliver(fit, process, out, as_json, summary)
+    if report and not process.interrupts:
+        fit.report(report)
     return status
