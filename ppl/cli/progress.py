@@ -1,4 +1,4 @@
-"""A progress line, shown once the run has lasted a moment. In a log, a long run adds a few lines."""
+"""A progress line, once the run has lasted a moment. In a log, a long run adds a few lines."""
 
 import sys
 import time
