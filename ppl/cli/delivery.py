@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ppl.cli.process import Process, Status, show, tell
-from ppl.fit import Fit
 from ppl.results import report
+from ppl.results.result import Result
 from ppl.results.text import Page, in_prose
 
 
 def deliver(
-    fit: Fit, process: Process, out: Path | None, as_json: bool, summary: Path | None = None
+    fit: Result, process: Process, out: Path | None, as_json: bool, summary: Path | None = None
 ) -> Status:
     process.finish_despite_interrupt()
     try:
@@ -35,7 +35,7 @@ def deliver(
     return Status.FINE if passed else Status.CHECK_FAILED
 
 
-def _write(fit: Fit, out: Path) -> None:
+def _write(fit: Result, out: Path) -> None:
     posterior = fit.posterior
     if posterior.interrupted and not any(variable.draws.size for variable in posterior.variables):
         tell("Nothing was drawn, so no file of draws is written.")
@@ -46,7 +46,7 @@ def _write(fit: Fit, out: Path) -> None:
         tell(f"`{out}` leaves out {in_prose(rest)}: name with `--keep` what it must hold.")
 
 
-def _print_json(fit: Fit, process: Process) -> None:
+def _print_json(fit: Result, process: Process) -> None:
     for piece in itertools.chain(['{"variables": '], fit.variables_json()):
         show(piece, end="")
     rest = fit.about_run()
@@ -56,7 +56,7 @@ def _print_json(fit: Fit, process: Process) -> None:
     tell(report.paragraphs(report.checks(fit.posterior, page), report.verdict(fit.posterior, page)))
 
 
-def _print_summary(fit: Fit, process: Process) -> None:
+def _print_summary(fit: Result, process: Process) -> None:
     page = Page.for_stream(sys.stdout)
     estimates = fit.estimates(page)
     timed = replace(fit.posterior, seconds=fit.posterior.seconds | {"total": process.seconds})

@@ -195,6 +195,8 @@ class Elements:
     def typed(self, draws: NDArray[np.float64]) -> NDArray[Any]:
         """Some of this variable's draws as booleans, integers or text, if that is what they are."""
         kind = self.variable.kind
+        if kind in ("label", "bool") and np.isnan(draws).any():
+            return draws  # A predicted cell is NaN in the draws in which it does not exist.
         if kind == "label":
             return np.array(self.variable.categories, dtype=str)[draws.astype(np.intp)]
         if kind == "bool":

@@ -85,9 +85,13 @@ def write_draws(fit: "Result", path: Path) -> None:
 
 
 def write_summary(fit: "Result", path: Path) -> None:
+    write_table(fit.summary(probabilities=True), path)
+
+
+def write_table(frame: "pl.DataFrame", path: Path) -> None:
     check_destination(path, SUMMARY_FORMATS)
     with writing(path) as temporary:
-        _write_frame(fit.summary(probabilities=True), temporary, path.suffix)
+        _write_frame(frame, temporary, path.suffix)
 
 
 def _write_frame(frame: "pl.DataFrame", path: Path, suffix: str) -> None:
