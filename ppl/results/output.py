@@ -79,7 +79,9 @@ def write_draws(fit: "Result", path: Path) -> None:
     check_destination(path)
     with writing(path) as temporary:
         if path.suffix.lower() == ".nc":
-            fit.to_arviz().to_netcdf(str(temporary))
+            from ppl.results.arviz_export import write_netcdf
+
+            write_netcdf(fit.to_arviz(), temporary)
         else:
             _write_frame(fit.draws(), temporary, path.suffix)
 
