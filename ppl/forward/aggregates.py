@@ -1,38 +1,53 @@
 """Aggregates of the data, such as a column's mean, that keep their values when the data changes."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from ppl import ir
 from ppl.binding.problem import Problem
 from ppl.data.dataset import Mask
 from ppl.forward.outcomes import Outcome
 from ppl.ir import Node
-from ppl.ir.model import Model, cell_source, expressions
+from ppl.ir.model import Model, Requirement, Statement, cell_source, expressions
 from ppl.ir.schema import missing_key, size_key
 
 _ARITHMETIC = ("add", "sub", "mul", "neg", "min", "max", "floordiv", "mod")
 
 
-def circular_aggregates(model: Model, outcomes: Sequence[Outcome]) -> dict[Node, Node]:
+class Kept(NamedTuple):
+    """The aggregates, each with what takes its place and reads the data as it was given. If there
+    are `statements`, that happens only in them."""
+
+    replacements: Mapping[Node, Node]
+    statements: Collection[Statement] | None = None
+
+
+def circular_aggregates(model: Model, outcomes: Sequence[Outcome]) -> Kept:
     """Those of a whole observed column that the column's own distribution reads, as in a prior
-    centred on its mean. They cannot wait for the new cells, so they stay as they are."""
-    observed: dict[Node, list[Node]] = {}
+    centred on its mean. There they cannot wait for the new cells, so they stay as they are."""
+    observed: dict[Node, list[Statement]] = {}
     for outcome in outcomes:
-        source = cell_source(outcome.cell)[0]
-        observed.setdefault(source, []).extend(expressions(outcome.observation))
+        observed.setdefault(cell_source(outcome.cell)[0], []).append(outcome.observation)
+
+    def defining(node: Node) -> list[Statement]:
+        return node.attr.definitions if node.op == "read" else observed.get(node, [])
 
     def causes(node: Node) -> list[Node]:
-        definitions = node.attr.definitions if node.op == "read" else ()
-        defining = (part for definition in definitions for part in expressions(definition))
-        return [*node.args, *observed.get(node, ()), *defining]
+        return [*node.args, *(part for s in defining(node) for part in expressions(s))]
 
-    return {
-        node: node
-        for source in observed
-        for node in ir.postorder([source], causes)
-        if node.op == "reduce" and not (node.free or node.varies)
-        if ir.size_of(node.args[0]) in source.shape and source in ir.postorder([node])
-    }
+    found: dict[Node, Node] = {}
+    statements: set[Statement] = {s for s in model.statements if isinstance(s, Requirement)}
+    for source in observed:
+        nodes = ir.postorder([source], causes)
+        own = {
+            node: node
+            for node in nodes
+            if node.op == "reduce" and not (node.free or node.varies)
+            if ir.size_of(node.args[0]) in source.shape and source in ir.postorder([node])
+        }
+        found |= own
+        statements |= {statement for node in nodes for statement in defining(node) if own}
+    return Kept(found, statements)
 
 
 def fitted_aggregates(

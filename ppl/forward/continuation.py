@@ -13,18 +13,18 @@ from ppl.binding.problem import Problem
 from ppl.data.dataset import Dataset, Integers, Mask
 from ppl.data.problems import listed
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.forward.aggregates import fitted_aggregates
-from ppl.forward.evaluation import Counterparts, Evaluator
+from ppl.forward.aggregates import Kept, fitted_aggregates
+from ppl.forward.evaluation import Counterparts, Evaluator, spread
 from ppl.forward.new_rows import Extension
 from ppl.forward.outcomes import Outcome, find_outcomes
 from ppl.forward.redrawing import Redrawing, empty_cells
 from ppl.inference.sample import Sample
 from ppl.ir import Node
-from ppl.ir.model import Draw, Factor, Model, Observation, Statement, Variable, expressions
+from ppl.ir.model import Draw, Factor, Loop, Model, Observation, Statement, Variable, expressions
 from ppl.ir.schema import missing_key, starts_key
 
 REFIT = "add `--refit` to fit the old and the new rows together"
-_DRAWS_COMPARED, _DRAWS_PROBED = 8, 64
+_DRAWS_PROBED = 200
 
 
 def uncensored(model: Model) -> list[Outcome]:
@@ -81,7 +81,7 @@ class Continuation:
         self.problem = problem = Problem(model, dataset, cache=True)
         aggregates = kept_aggregates(problem, fitted, extension)
         kept = {key: ~empty for key, empty in self.is_empty.items()}
-        self.redrawing = Redrawing(problem, model, outcomes, aggregates, kept)
+        self.redrawing = Redrawing(problem, model, outcomes, Kept(aggregates), kept)
         self._matching = Extension(dataset, {}, {}, {}) if has_seen_all else extension
         self._theirs = Counterparts(sample, problem.model)
         self._known = self._places()
@@ -119,6 +119,9 @@ class Continuation:
             places, is_same = np.zeros((), np.int64), True
             for axis, size, old in zip(variable.axes, sizes, old_sizes, strict=False):
                 own = self._matching.origins(axis.dimension, size, old)
+                is_first = not places.ndim and variable not in self.redrawing.variables
+                if size != old and is_first and _ragged_loops(variable):
+                    own = self._ragged_origins(variable)
                 outer, is_same = places[..., None], is_same and size == old
                 places = np.where((outer < 0) | (own < 0), -1, outer * old + own)
             if variable in self.redrawing.variables:
@@ -126,6 +129,20 @@ class Continuation:
             known[variable] = None if is_same else places
             self._refuse_new_elements(variable, places < 0)
         return known
+
+    def _ragged_origins(self, variable: Variable) -> Integers:
+        """An axis that numbers the turns of uneven loops is matched by what those loops are at."""
+        ours, theirs = (
+            _turns(self.problem, variable),
+            _turns(self._sample.problem, self._theirs.pairs[variable]),
+        )
+        for column, loop in enumerate(_ragged_loops(variable)):
+            if (dimension := loop.axis.dimension) and dimension.name in self._matching.moved:
+                theirs[:, column] = self._matching.moved[dimension.name][theirs[:, column]]
+        codes = np.unique(np.concatenate([theirs, ours]), axis=0, return_inverse=True)[1].ravel()
+        origins = np.full(len(codes), -1)
+        origins[codes[: len(theirs)]] = np.arange(len(theirs))
+        return origins[codes[len(theirs) :]]
 
     def _refuse_new_elements(self, variable: Variable, is_new: Mask) -> None:
         if variable in self.redrawing.variables or not is_new.any():
@@ -166,7 +183,7 @@ class Continuation:
         return ir.sum_over(draw.indices, ir.real(ir.masked(ir.and_(draw.guard, is_counted), value)))
 
     def fitted_terms(self) -> dict[Statement, Floats]:
-        """Each statement's share in the log density of all that the fit saw, at a few draws."""
+        """Each statement's share in the log density of all that the fit saw, at each draw."""
         terms: dict[Statement, Node] = {}
         for s in self.problem.model.statements:
             if isinstance(s, Factor | Observation):
@@ -181,8 +198,7 @@ class Continuation:
                     terms[s] = ir.sum_over(s.indices, ir.masked(s.guard, s.law.logpdf))
                 else:
                     terms[s] = self._total(s, places >= 0, s.law.logpdf)
-        numbers = self.evaluator.numbers
-        some = numbers[:: max(len(numbers) // _DRAWS_COMPARED, 1)]
+        some = spread(self._sample, None)
         return dict(zip(terms, self.evaluator.values(list(terms.values()), some), strict=True))
 
     def refuse_changes(self, before: "Continuation") -> None:
@@ -208,13 +224,29 @@ class Continuation:
             return any(mask.any() for mask in empty.values()), False
         drawn = ir.total(self._total(d, empty[d.variable.name], ir.ONE) for d in draws)
         density = ir.total(self._total(d, given[d.variable.name], d.law.logpdf) for d in draws)
-        numbers = self.evaluator.numbers
-        some = numbers[:: max(len(numbers) // _DRAWS_PROBED, 1)]
+        some = np.resize(spread(self._sample, _DRAWS_PROBED), _DRAWS_PROBED)
         # The same draws of the fit, under other random keys.
-        twice = np.concatenate([some, some + np.prod(self._sample.shape)])
+        twice = np.tile(some, 2) + np.prod(self._sample.shape) * np.arange(2 * len(some))
         counts, densities = self.evaluator.values([drawn, density], twice)
         first, second = densities.reshape(2, -1)
         return bool(counts.any()), not np.array_equal(first, second, equal_nan=True)
+
+
+def _ragged_loops(variable: Variable) -> list[Loop]:
+    """Those whose turns its first axis numbers, if they are uneven."""
+    draw = variable.draws[0]
+    loops = [loop for loop in draw.loops if loop.index in draw.at[0].free]
+    is_numbered = variable.axes[0].dimension is None and variable.shape[0].op != "open_size"
+    return loops if is_numbered and not ir.is_rectangular([lp.index for lp in loops]) else []
+
+
+def _turns(problem: Problem, variable: Variable) -> Integers:
+    """(position on the first axis, loop)."""
+    loops, place = _ragged_loops(variable), variable.draws[0].at[:1]
+    indices = [loop.index for loop in loops]
+    puts = (ir.loop_over(indices, ir.put(loop.position, place)) for loop in loops)
+    columns = problem.evaluate([ir.array(ir.INT, variable.shape[:1], put) for put in puts])
+    return np.column_stack(columns).astype(np.int64)
 
 
 def _new_cells(model: Model, extension: Extension, key: str) -> Mask:

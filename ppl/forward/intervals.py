@@ -43,7 +43,7 @@ def summarised(
         def add(span: range, block: Floats = block, start: int = start) -> None:
             for first in span[::_TILE]:
                 last = min(first + _TILE, span.stop)
-                rows = np.ascontiguousarray(block[:, first:last].T)
+                rows = np.array(block[:, first:last].T, order="C")
                 _add(found, slice(start + first, start + last), rows, categories)
 
         in_spans(add, width, 8 * _TILE, threads)

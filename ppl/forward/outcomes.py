@@ -118,10 +118,10 @@ def _ways_back(node: Node, outer: Change, is_positive: bool) -> Iterator[tuple[N
         yield node, outer
         return
     for inner, undo in _steps_back(node, is_positive):
-        yield from _ways_back(inner, _after(undo, outer), is_positive=False)
+        yield from _ways_back(inner, composed(undo, outer), is_positive=False)
 
 
-def _after(second: Change, first: Change) -> Change:
+def composed(second: Change, first: Change) -> Change:
     return lambda value: second(first(value))
 
 
@@ -195,7 +195,7 @@ def _flag_setter(flag: Node) -> tuple[Node, Change] | None:
     cell's value from the condition's."""
     if flag.op == "not":
         inner = _flag_setter(flag.args[0])
-        return inner and (inner[0], _after(inner[1], ir.not_))
+        return inner and (inner[0], composed(inner[1], ir.not_))
     if flag.op in ("eq", "ne"):
         fixed, other = sorted(flag.args, key=lambda side: side.op != "const")
         if fixed.op != "const" or fixed.attr not in (0, 1) or not (cell := data_cell(other)):

@@ -21,7 +21,7 @@ from ppl.forward.prediction import Prediction
 from ppl.forward.redrawing import empty_cells, with_cells
 from ppl.forward.targets import find_targets
 from ppl.inference.engine import infer
-from ppl.inference.sample import Sample
+from ppl.inference.sample import Sample, affordable_step
 from ppl.ir.model import Model, Observation, Requirement
 from ppl.ir.schema import starts_key
 from ppl.planning import planner
@@ -34,7 +34,7 @@ from ppl.transform.copying import Copier
 
 # By default, many cells get fewer draws each than the fit has.
 _MOST_VALUES, _FEWEST_DRAWS = 10**8, 1000
-_MOST_DRAWS = 10**6
+_MOST_DRAWS, _DRAWS_COMPARED = 10**6, 8
 
 
 @deep_recursion()
@@ -61,6 +61,7 @@ def predict(
     cells = max([cells, *map(len, extension.added.values())])
 
     def carried_on(sample: Sample, extension: Extension, seen: bool = False) -> Continuation:
+        sample = sample.thinned(affordable_step(sample))
         numbers = _numbers(sample, draws, cells)
         return Continuation(
             sample, fitted, extension, numbers, has_seen_all=seen, seed=seed, threads=threads
@@ -71,7 +72,9 @@ def predict(
         onward = carried_on(sample, extension)
         if extension.added:
             _refuse_faulty_rows(onward)
-            onward.refuse_changes(carried_on(sample, Extension(fitted, {}, {}, {})))
+            few = sample.thinned(math.ceil(math.prod(sample.shape) / _DRAWS_COMPARED))
+            before = carried_on(few, Extension(fitted, {}, {}, {}))
+            carried_on(few, extension).refuse_changes(before)
             has_empty, is_evidence = onward.probe_new_cells()
             refit = has_empty and is_evidence
     if refit := refit and bool(extension.added):
@@ -106,7 +109,7 @@ def predict(
         )
     findings = (*(f for f in report.findings(fit) if f.fatal or f.advice), *map(Finding, notes))
     origin = replace(fit, variables=(), findings=findings, checks=(), sampler_statistics={})
-    origin = replace(origin, seed=seed, log_evidence=None, interrupted=False)
+    origin = replace(origin, seed=seed, log_evidence=None, interrupted=False, keep=())
     return Prediction(
         targets, origin, sample.shape[0], extension.frames, new_labels, threads, started
     )

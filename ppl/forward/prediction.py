@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,8 +22,7 @@ from ppl.forward.targets import Target
 from ppl.inference.budget import refuse_excess
 from ppl.results import report
 from ppl.results.elements import QUANTILES, STATISTICS, Elements, unused
-from ppl.results.frames import write_csv
-from ppl.results.output import SUMMARY_FORMATS, check_destination, writing
+from ppl.results.output import write_table
 from ppl.results.posterior import Posterior, Streamed, Variable
 from ppl.results.result import Result
 from ppl.results.statistics import Statistics
@@ -86,7 +86,15 @@ class Prediction(Result):
         for name, chances in self._chances.items():
             for element, chance in zip(self._find(name).names, chances.tolist(), strict=True):
                 result["variables"][element]["chance"] = chance
-        return result | {"new_labels": self.new_labels}
+        return result
+
+    def variables_json(self) -> Iterator[str]:
+        if self._chances:
+            return iter([json.dumps(self.to_dict()["variables"], allow_nan=False)])
+        return super().variables_json()
+
+    def about_run(self) -> dict[str, Any]:
+        return super().about_run() | {"new_labels": self.new_labels}
 
     def table(self, name: str | None = None) -> pl.DataFrame:
         """The new rows of a table, in the order given, with columns such as `price_mean` and
@@ -141,14 +149,8 @@ class Prediction(Result):
 
     def write_table(self, path: str | os.PathLike[str], name: str | None = None) -> None:
         """Writes `table` as `.csv` or `.parquet`, by the file's extension."""
-        path = Path(path)
-        check_destination(path, SUMMARY_FORMATS)
-        frame = self.table(name)
-        with writing(path) as temporary:
-            if path.suffix.lower() == ".csv":
-                write_csv(with_joined_lists(frame), temporary)
-            else:
-                frame.write_parquet(temporary)
+        path, frame = Path(path), self.table(name)
+        write_table(with_joined_lists(frame) if path.suffix.lower() == ".csv" else frame, path)
 
     def estimates(self, page: Page) -> str:
         return report.paragraphs(*(self._listed(self._find(name), page) for name in self))

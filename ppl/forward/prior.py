@@ -80,7 +80,7 @@ class Prior:
             if report.name in names and all(map(problem.dependence.is_fixed, report.indices))
         ]
         self.notes: list[str] = []
-        if aggregates:
+        if aggregates.replacements:
             self.notes.append(
                 "The model uses a summary of an observed column to draw that column. "
                 "The summary keeps the value that it has in the given data."

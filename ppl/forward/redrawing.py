@@ -15,7 +15,8 @@ from ppl.binding.failures import Test, requirement_test
 from ppl.binding.problem import Problem
 from ppl.check.values import size_node
 from ppl.data.dataset import Dataset, Mask
-from ppl.forward.outcomes import Outcome
+from ppl.forward.aggregates import Kept
+from ppl.forward.outcomes import Outcome, composed
 from ppl.forward.truth import held_at
 from ppl.ir import Node
 from ppl.ir.model import (
@@ -29,7 +30,9 @@ from ppl.ir.model import (
     Variable,
     cell_source,
     expressions,
+    mapped,
 )
+from ppl.ir.rewriting import Rule
 from ppl.ir.schema import CellType, Dimension, Schema, missing_key
 from ppl.transform.copying import Copier
 from ppl.transform.joint import holds
@@ -82,15 +85,14 @@ class Cells(NamedTuple):
 class Redrawing:
     """`problem` has the new model. Whatever read an observed cell reads its new value there, unless
     the cell is `kept`, or no `~` can reach it. `reachable` marks those that one can.
-    The `aggregates` are replaced by expressions that read the data as it was given, and
-    unknowns take the values that are `chosen` for them."""
+    Unknowns take the values that are `chosen` for them."""
 
     def __init__(
         self,
         problem: Problem,
         model: Model,
         outcomes: Sequence[Outcome],
-        aggregates: Mapping[Node, Node],
+        aggregates: Kept,
         kept: Mapping[str, Mask] | None = None,
         chosen: Mapping[Variable, Floats] | None = None,
     ) -> None:
@@ -133,19 +135,29 @@ class Redrawing:
                 return ir.rebuild(node, list(map(whole, node.args)))
             return None
 
-        copier = Copier(self._original, rule, self._aggregates)
+        self._copy(rule)
+
+    def _copy(self, rule: Rule) -> None:
+        replacements, only = self._aggregates
+        marks = {node: ir.input_(f"#kept{k}", node.type) for k, node in enumerate(replacements)}
+        if only is not None:
+            replacements = {marks[node]: new for node, new in replacements.items()}
+        copier, marked = (
+            Copier(self._original, rule, replacements),
+            ir.Rewriter(lambda _: None, marks),
+        )
         statements: list[Statement] = []
-        for statement in self._original.statements:
-            copy = copier.statement(statement)
-            own = [o for o in self._outcomes if o.observation is statement]
-            if isinstance(statement, Draw) and statement.variable in self._chosen:
-                statements += held_at(
-                    self.problem, cast(Draw, copy), self._chosen[statement.variable]
-                )
+        for old in self._original.statements:
+            first = marked if marks and only and old in only else lambda node: node
+            new = copier.statement(mapped(old, first))
+            if isinstance(old, Draw) and old.variable in self._chosen:
+                statements += held_at(self.problem, cast(Draw, new), self._chosen[old.variable])
             else:
-                statements += [self._draw(o, copy, copier.expression) for o in own] or [copy]
+                change = composed(copier.expression, first)
+                own = [outcome for outcome in self._outcomes if outcome.observation is old]
+                statements += [self._draw(outcome, new, change) for outcome in own] or [new]
         self.problem.use(copier.model(statements))
-        self.copy_of, self.copied = copier.variable, copier.expression
+        self.copy_of = copier.variable
 
     def _cells(self, key: str) -> Cells:
         own = [outcome for outcome in self._outcomes if outcome.key == key]

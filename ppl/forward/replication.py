@@ -1,5 +1,6 @@
 """The observations drawn afresh at a sample's draws, for predictive checks."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ def replicate(
 ) -> dict[str, Replicated]:
     """By keys such as `homes.log_radon`, at `most` draws. A cell that reads other observed cells
     reads their new values. Raises PplError if the model cannot run forward."""
+    sample = sample.thinned(max(math.prod(sample.shape) // most, 1)) if most else sample
     problem = sample.problem.for_one_run()
     outcomes, refusals = find_outcomes(problem.checked)
     if refusals and not outcomes:

@@ -1,14 +1,18 @@
 """Joint draws of all unknowns, whichever method made them."""
 
+import math
 from collections.abc import Sequence
 from typing import Protocol
 
+from ppl import ir
 from ppl.backend.kernel import Floats
 from ppl.binding.problem import Problem
 from ppl.ir.model import Model, Variable
 
 # An unknown's name, and how many earlier ones have it. Rewriting a model keeps both.
 Identity = tuple[str, int]
+
+MOST_VALUES, _FEWEST_DRAWS = 1 << 27, 100
 
 
 def identities(model: Model) -> dict[Variable, Identity]:
@@ -35,3 +39,10 @@ class Sample(Protocol):
 
     def thinned(self, step: int) -> "Sample":
         """Every `step`th draw of each chain, with the values that it has here."""
+
+
+def affordable_step(sample: Sample) -> int:
+    """The least thinning after which the draws of all unknowns are not too many to hold."""
+    problem, total = sample.problem, math.prod(sample.shape)
+    width = sum(problem.whole_numbers([ir.element_count(v.shape) for v in problem.model.unknowns]))
+    return max(min(math.ceil(width * total / MOST_VALUES), total // _FEWEST_DRAWS), 1)

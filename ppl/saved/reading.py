@@ -104,15 +104,7 @@ def _posterior(reader: Reader, sample: SavedSample) -> Posterior:
         _variables(reader, sample, [(reports[e["name"]], e) for e in manifest["reported"]]),
         tuple(PlanStep(tuple(s["variables"]), s["method"], s["why"]) for s in manifest["plan"]),
         tuple(Finding(f["message"], f["advice"], f["fatal"]) for f in manifest["findings"]),
-        tuple(
-            CheckResult(
-                c["text"],
-                c["place"],
-                c["passed"],
-                {k: _number(x) for k, x in c["statistics"].items()},
-            )
-            for c in manifest["checks"]
-        ),
+        tuple(map(_check, manifest["checks"])),
         {name: reader.array(file, sample.shape) for name, file in manifest["sampler"].items()},
         int(manifest["seed"]),
         {stage: float(seconds) for stage, seconds in manifest["seconds"].items()},
@@ -122,8 +114,14 @@ def _posterior(reader: Reader, sample: SavedSample) -> Posterior:
     )
 
 
-def _number(value: float | None) -> float:
-    return math.nan if value is None else float(value)
+def _check(entry: dict[str, Any]) -> CheckResult:
+    statistics, errors = (
+        {name: math.nan if value is None else float(value) for name, value in entry[part].items()}
+        for part in ("statistics", "errors")
+    )
+    return CheckResult(
+        entry["text"], entry["place"], entry["passed"], statistics, entry["decided"], errors
+    )
 
 
 def _variables(

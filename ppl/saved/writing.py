@@ -10,7 +10,7 @@ import numpy as np
 from ppl import ir
 from ppl.backend.kernel import Floats
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.inference.sample import Sample, identities
+from ppl.inference.sample import Sample, affordable_step, identities
 from ppl.recursion import deep_recursion
 from ppl.results.elements import STATISTICS, Elements
 from ppl.results.output import check_writable, refuse_overwriting
@@ -19,9 +19,6 @@ from ppl.results.result import Result
 from ppl.saved.archive import Writer, creating
 from ppl.saved.datasets import write_dataset
 from ppl.saved.fingerprint import fingerprint
-
-# A fit with more values than this keeps every so many of its draws, though at least the fewest.
-MOST_VALUES, _FEWEST_DRAWS = 1 << 27, 100
 
 
 @deep_recursion()
@@ -33,13 +30,12 @@ def write_fit(result: Result, sample: Sample, path: Path) -> None:
     if not math.prod(sample.shape):
         raise PplError(Diagnostic("E0742", "the fit has no draws to save"))
     unknowns = identities(problem.model)
-    width = sum(problem.whole_numbers([ir.element_count(v.shape) for v in unknowns]))
-    total = math.prod(sample.shape)
-    step = max(min(math.ceil(width * total / MOST_VALUES), total // _FEWEST_DRAWS), 1)
+    step = affordable_step(sample)
     findings = list(posterior.findings)
     if step > 1:
         sample = sample.thinned(step)
         findings.append(Finding(f"To limit its size, the saved fit has one draw in {step:,}."))
+    about = result.about_run()
     with creating(path) as writer:
         draws = zip(unknowns.items(), sample.values(list(unknowns)), strict=True)
         writer.manifest |= {
@@ -64,20 +60,13 @@ def write_fit(result: Result, sample: Sample, path: Path) -> None:
             },
             "plan": list(map(asdict, posterior.plan)),
             "findings": list(map(asdict, findings)),
-            "checks": [
-                asdict(c) | {"statistics": {k: _finite(x) for k, x in c.statistics.items()}}
-                for c in posterior.checks
-            ],
+            "checks": about["checks"],
             "seed": posterior.seed,
             "seconds": posterior.seconds,
             "interrupted": posterior.interrupted,
             "approximate": posterior.approximate,
-            "log_evidence": _finite(posterior.log_evidence),
+            "log_evidence": about["log_evidence"],
         }
-
-
-def _finite(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None
 
 
 def _typed(type: ir.Type, draws: Floats) -> Floats:

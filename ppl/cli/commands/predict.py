@@ -68,12 +68,16 @@ def command(
     from ppl.cli.delivery import deliver
     from ppl.cli.progress import terminal_progress
     from ppl.forward.predicting import with_new_rows
-    from ppl.results.output import SUMMARY_FORMATS, check_destination, refuse_overwriting
+    from ppl.results.output import (
+        SUMMARY_FORMATS,
+        check_destination,
+        refuse_overwriting,
+        refuse_sharing,
+    )
 
     files = [pair for item in tables or () for pair in _named(item)]
     outputs = [*(path for _, path in files), *filter(None, [out])]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise click.UsageError("each output needs a file of its own")
+    refuse_sharing(*outputs)
     for _, path in files:
         check_destination(path, SUMMARY_FORMATS)
     if out:
