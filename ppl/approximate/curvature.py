@@ -104,7 +104,7 @@ class Curvature:
         return Bend(normal, bool(values[0] > _FLATTEST and not is_ridge), is_settled, weakest)
 
     def _low_rank(self, guide: Normal) -> Bend:
-        """Blocks on the diagonal, and the directions in which the curvature differs most from them."""
+        """Small blocks, and the directions in which the curvature differs most from them."""
         plain = self.diagonal(guide.scale, _PROBES)
         families = _aligned(self._density.blocks)
         plain = replace(plain, groups=tuple(self._groups(plain, members) for members in families))

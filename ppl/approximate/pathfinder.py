@@ -1,4 +1,4 @@
-"""Pathfinder (Zhang, Carpenter, Gelman and Vehtari, 2022): the best of the normal approximations
+"""Pathfinder: the best of the normal approximations
 along each of several L-BFGS paths, blended by importance resampling."""
 
 import math

@@ -68,7 +68,7 @@ def _learn(cx: Context, written: ast.Expr) -> None:
     cx.statements.append(Known(written.span, loops, cx.guard, element.node, element.dimension))
 
 
-def _is_evidence(statement: Statement) -> bool:
+def is_evidence(statement: Statement) -> bool:
     is_condition = isinstance(statement, Requirement) and statement.code == "E0409"
     return is_condition or isinstance(statement, Observation | Factor)
 
@@ -77,7 +77,7 @@ def _test_consequences(cx: Context, decision: Draw) -> Value:
     if not cx.diagnostics and not any(isinstance(s, Utility) for s in cx.statements):
         hint = "say what each outcome is worth with `utility`"
         raise Mistake("E0232", "the model has a decision, but nothing to choose by", hint)
-    later = (s for s in cx.statements if s.order > decision.order and _is_evidence(s))
+    later = (s for s in cx.statements if s.order > decision.order and is_evidence(s))
     for statement in later:
         if decision.variable in reachable(variables_read(expressions(statement)), parents):
             message = (

@@ -62,7 +62,8 @@ class Diagram:
         finite = finite_values(problem, joint, variables)
         for variable in variables:
             if variable not in finite:
-                raise Obstacle(f"`{variable.name}` has too many values to list")
+                why = "is continuous" if variable.type is ir.REAL else "has too many values"
+                raise Obstacle(f"`{variable.name}` {why}")
             joint.add_prior(variable)
             joint.confine(variable, finite[variable].ends)
         self._ground = Ground(problem, joint, finite)

@@ -1,4 +1,4 @@
-"""Variable elimination on pairs of probabilities and utilities (Jensen, Jensen and Dittmer, 1994)."""
+"""Variable elimination on tables of log probabilities and of utilities."""
 
 import heapq
 import math

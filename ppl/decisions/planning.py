@@ -1,21 +1,26 @@
 """Planning a model with utilities: exactly before inference if possible, and else after it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ppl import ir
+from ppl.analysis.dependence import cycles, parents, variables_read
 from ppl.analysis.terms import Obstacle
+from ppl.binding.definitions import defined_in_time
+from ppl.binding.failures import failures
 from ppl.binding.problem import Problem
+from ppl.check.decisions import is_evidence
 from ppl.decisions import exact, simulated
 from ppl.decisions.diagram import affected, future_requirements
 from ppl.decisions.policy import Decisions
 from ppl.decisions.stages import Rule, Stage, stages_of
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.reporting import Reporter
-from ppl.ir.model import Law, Statement, Utility
+from ppl.ir.model import DECIDE, Draw, Known, Law, Statement, Utility, expressions
 from ppl.planning.plan import Choice, Plan
 from ppl.results.posterior import Finding
 from ppl.transform.copying import Copier
@@ -26,6 +31,7 @@ _EXACT = Choice("enumerate", "decided by the best policy, found exactly by varia
 def plan_decisions(problem: Problem, plan: Callable[[], Plan], *, may_be_exact: bool) -> Plan:
     """`plan` plans the problem's model as it then stands."""
     stages = stages_of(problem)
+    _refuse_foresight(problem, stages)
     try:
         if not may_be_exact:
             raise Obstacle("another method was asked for")
@@ -44,11 +50,41 @@ def plan_decisions(problem: Problem, plan: Callable[[], Plan], *, may_be_exact: 
     return found
 
 
-def _replace(problem: Problem, changed: dict[Statement, Statement]) -> None:
+def _replace(problem: Problem, changed: Mapping[Any, Statement]) -> None:
     copier = Copier(problem.model)
     problem.use(
         copier.model([copier.statement(changed.get(s, s)) for s in problem.model.statements])
     )
+
+
+def _refuse_foresight(problem: Problem, stages: list[Stage]) -> None:
+    """An array may be defined partly before a decision and partly after it. What the decision
+    knows must be in the first part, which is tested as if its distribution read all that."""
+    later, changed, known = affected(problem, stages), {}, [ir.const(0.0)]
+    for statement in problem.model.statements:
+        if isinstance(statement, Known) or is_evidence(statement):
+            read = (
+                node
+                for node in expressions(statement)
+                if later.intersection(variables_read([node]))
+            )
+            known += [ir.sum_over(statement.indices, ir.real(node)) for node in read]
+        elif isinstance(statement, Draw) and statement.law.name == DECIDE:
+            changed[statement] = replace(
+                statement, law=replace(statement.law, logpdf=ir.total(known))
+            )
+            known = [ir.real(statement.variable.read(()))]
+    scratch = problem.for_one_run()
+    _replace(scratch, changed)
+    tests = (
+        test
+        for component in cycles(scratch.model.unknowns, parents)
+        if len(component) > 1 and any(d.law.name == DECIDE for v in component for d in v.draws)
+        for test in defined_in_time(scratch, component)
+    )
+    if errors := failures(scratch, list(tests)):
+        message = "a decision is given, or comes after evidence on, something that it affects"
+        raise PplError(replace(errors[0], code="E0230", message=message, hint=None, place=None))
 
 
 def _following(problem: Problem, rule: Rule) -> Statement:

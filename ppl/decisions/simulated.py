@@ -156,7 +156,7 @@ class _Tree:
             path = (*path, cases.choices)
 
     def errors(self, kinds: Indices, values: Floats) -> Floats:
-        """Of the mean of each column within each kind, by batch means. NaN if one batch has it all."""
+        """Of each column's mean within each kind, by batch means. NaN if one batch has it all."""
         counts = np.bincount(kinds)[:, None]
         residuals = values - (totals(kinds, values) / counts)[kinds]
         firsts, cells = grouped(np.column_stack([kinds, self._batches]))
