@@ -1,7 +1,6 @@
 """An experiment from its files to its results."""
 
 import os
-import secrets
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -25,8 +24,8 @@ from ppl.experiment.layout import Layout
 from ppl.experiment.result import Experiment
 from ppl.experiment.state import opened
 from ppl.experiment.tally import Tallies
-from ppl.groups.executor import cores, executor
-from ppl.options import check_options
+from ppl.groups.executor import executor
+from ppl.options import check_options, chosen_seed, thread_count
 from ppl.progress import Progress, Silent
 from ppl.results.output import refuse_overwriting
 from ppl.results.posterior import Finding, PlanStep, Posterior
@@ -96,8 +95,8 @@ def analyse_experiment(
             lower=downward,
             split=split and {str(label): share for label, share in split.items()},
             notes=list(findings.of_intake(intake, passed_over)),
-            seed=secrets.randbits(31) if seed is None else int(seed),
-            threads=cores() if threads is None else threads,
+            seed=chosen_seed(seed),
+            threads=thread_count(threads),
             progress=progress,
         )
     seconds = result.posterior.seconds | {"total": time.perf_counter() - started}

@@ -22,6 +22,7 @@ class Bootstrap(NamedTuple):
 
     units: int
     unusual: int
+    variance: float  # of the values themselves
     estimate: float
     resampled: Reals
 
@@ -31,7 +32,7 @@ def bootstrap(metric: Metric, tally: Tally, rng: np.random.Generator) -> Bootstr
     counts, points, covariances = tally.distribution()
     units = int(counts.sum())
     if not units:
-        return Bootstrap(0, 0, math.nan, np.full(RESAMPLES, math.nan))
+        return Bootstrap(0, 0, math.nan, math.nan, np.full(RESAMPLES, math.nan))
     if metric.quantile is not None:
         estimate, resampled = _quantile(counts, points, covariances, metric.quantile, rng)
     else:
@@ -40,7 +41,8 @@ def bootstrap(metric: Metric, tally: Tally, rng: np.random.Generator) -> Bootstr
     starts = np.unique(points[:, 0], return_index=True)[1]
     is_single = covariances[starts, 0, 0] == 0
     commonest = np.add.reduceat(counts, starts)[is_single].max(initial=1)
-    return Bootstrap(units, units - int(commonest), estimate, resampled)
+    variance = counts @ (points[:, 0] - counts @ points[:, 0] / units) ** 2 / units
+    return Bootstrap(units, units - int(commonest), float(variance), estimate, resampled)
 
 
 def _ratio(

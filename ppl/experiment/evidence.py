@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl.data.dataset import Reals
+from ppl.data.dataset import Integers, Reals
 from ppl.data.problems import counted, quoted
 from ppl.experiment.bootstrap import Bootstrap, bootstrap
 from ppl.experiment.history import History
@@ -69,15 +69,9 @@ def weigh(
         return Unusable(metric.name, "its denominator is 0 for all, or nearly all, of an arm")
     units = np.array([run.units for run in runs.values()])
     estimates = np.array([run.estimate for run in runs.values()])
-    # Resampling understates a variance as dividing by n does.
-    variances = np.array([np.var(run.resampled - run.estimate) for run in runs.values()])
-    variances *= units / (units - 1)
-    # Less is only rounding.
-    varies = variances > (1e-15 * estimates) ** 2
-    if not varies.any():
-        return Unusable(metric.name, "it does not vary within any arm")
-    unit_variance = np.mean((units * variances)[varies])
-    variances = np.where(varies, variances, unit_variance / units)
+    variances, unit_variance = _variances(metric, list(runs.values()), units, estimates)
+    if not unit_variance:
+        return Unusable(metric.name, "it does not vary")
     ses = np.sqrt(variances)
     control, *others = runs.values()
     differences = [run.resampled - control.resampled for run in others]
@@ -103,6 +97,25 @@ def weigh(
         _doubt(metric, runs, differences),
         conflicts,
     )
+
+
+def _variances(
+    metric: Metric, runs: list[Bootstrap], units: Integers, estimates: Reals
+) -> tuple[Reals, float]:
+    """Those of the arms' estimates, and that of a single unit from any arm."""
+    rounding = (1e-15 * np.abs(estimates).max()) ** 2
+    # Resampling understates a variance as dividing by n does.
+    variances = (
+        np.array([np.var(run.resampled - run.estimate) for run in runs]) * units / (units - 1)
+    )
+    varies = variances > rounding
+    within = np.mean((units * variances)[varies]) if varies.any() else 0.0
+    # Every resample can give the same quantile, however the values differ.
+    spread = max(run.variance for run in runs) if metric.quantile else 0.0
+    overall = max(within, spread) + np.var(estimates)
+    # An arm that does not vary borrows from the others, or else could hide one differing unit.
+    borrowed = within / units if within else overall / units**2
+    return np.where(varies, variances, borrowed), float(overall) if overall > rounding else 0.0
 
 
 def _doubt(metric: Metric, runs: dict[str, Bootstrap], differences: list[Reals]) -> str | None:

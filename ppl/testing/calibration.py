@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from ppl.forward.simulation import Simulator
 from ppl.groups.executor import Executor
 from ppl.groups.refit import Refitter
 from ppl.ir import model as ir_model
+from ppl.ir.schema import missing_key
 from ppl.progress import Progress
 from ppl.recursion import deep_recursion
 from ppl.results import report
@@ -36,6 +38,7 @@ FALSE_ALARMS = 0.001
 _RANKED_DRAWS = 99
 _ELEMENTS_A_VARIABLE = 20
 _MOST_SET_ASIDE = 0.1
+_TRIALS = 5
 _FAULTS_SHOWN, _BINS = 8, 10
 
 
@@ -117,15 +120,18 @@ def calibrate(
         Replication(simulated.dataset, simulated.variables, own)
         for simulated, own in zip(simulator, seeds, strict=True)
     )
-    first, ranker = next(replications), Ranker(Refitter(checked), options)
-    trial = ranker.fit(first)
+    ranker, first = (
+        Ranker(Refitter(checked), options),
+        list(itertools.islice(replications, _TRIALS)),
+    )
+    trial = _first_fit(ranker, first)
     if any(variable.point for variable in trial.posterior.variables):
         raise PplError(
             Diagnostic("E0771", "a single point has no ranks, so it cannot be calibrated")
         )
     ranker = replace(ranker, switching=switching_dimensions(trial))
-    ranks, refusals = defaultdict(list), list[str]()
-    for done, found in enumerate(pool.map(ranker, itertools.chain([first], replications)), 1):
+    ranks, refusals = defaultdict[str, list[float]](list), list[str]()
+    for done, found in enumerate(pool.map(ranker, itertools.chain(first, replications)), 1):
         if isinstance(found, str):
             refusals.append(found)
         else:
@@ -137,11 +143,25 @@ def calibrate(
     return [_fits(count, refusals, methods), _uniformity(ranks, notes)]
 
 
+def _first_fit(ranker: Ranker, replications: list[Replication]) -> Fit:
+    """An error that several data sets give is the model's, or the options'."""
+    for replication in replications[:-1]:
+        with suppress(PplError):
+            return ranker.fit(replication)
+    return ranker.fit(replications[-1])
+
+
 def _simulator(model: ir_model.Model, given: Dataset, count: int, seed: int) -> Simulator:
     """A column that is wholly empty is filled first, or the log likelihood would leave it out."""
-    if any(key.endswith("#missing") and mask.all() for key, mask in given.arrays.items()):
-        given = next(iter(Simulator(Problem(model, given, cache=True), 1, seed=seed))).dataset
-    return Simulator(Problem(model, given, cache=True), count, seed=seed)
+    masks = (given.arrays.get(missing_key(key)) for key in given.arrays)
+    try:
+        if any(mask is not None and mask.all() for mask in masks):
+            given = next(iter(Simulator(Problem(model, given, cache=True), 1, seed=seed))).dataset
+        return Simulator(Problem(model, given, cache=True), count, seed=seed)
+    except PplError as error:
+        hint = "calibration draws the true values from the prior, so give it a proper one"
+        found = (replace(d, hint=hint) if d.code == "E0502" else d for d in error.diagnostics)
+        raise PplError(*found) from None
 
 
 def _fits(count: int, refusals: list[str], methods: list[str]) -> Case:

@@ -155,6 +155,18 @@ def test_awkward_metrics_are_named_and_cost_no_other_its_result():
         assert text in messages(result)
 
 
+def test_a_difference_is_kept_however_little_the_arms_vary_within():
+    frame = users(3000).with_columns(
+        far=pl.col("seconds") + 1e4 * (pl.col("arm") == "b"),
+        stars=(pl.col("user") % 5 // 2 + (pl.col("arm") == "b")),
+    )
+    found = analysed(frame, metrics="far", quantiles="stars:0.6")["variables"]
+    far, stars = found["difference[far,b]"], found["difference[p60(stars),b]"]
+    assert far["mean"] == pytest.approx(1e4, abs=2)
+    assert far["sd"] == pytest.approx(8 * (2 / 1000) ** 0.5, rel=0.05)
+    assert (stars["q5"], stars["q95"]) == pytest.approx((1, 1), abs=0.01)
+
+
 def test_the_command_with_a_model_of_ones_own_and_a_page(tmp_path):
     data, model, page = tmp_path / "users.csv", tmp_path / "own.ppl", tmp_path / "page.html"
     users(arms=("control", "<b>,\x1b")).write_csv(data)

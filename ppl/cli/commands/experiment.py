@@ -11,7 +11,7 @@ import click
 
 from ppl.cli.groups import cluster_option
 from ppl.cli.process import Process, Status, show, tell, warn
-from ppl.cli.shared import PATH, json_option
+from ppl.cli.shared import PATH, json_option, seed_option, threads_option
 
 
 def _split(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
@@ -67,8 +67,8 @@ def _repeatable(
 )
 @click.option("--drop-mixed", is_flag=True, help="Leaves out units that are in several arms.")
 @cluster_option
-@click.option("--seed", type=click.IntRange(min=0), metavar="S", help="Makes the run repeatable.")
-@click.option("--threads", type=int, metavar="T", help="How many threads.  [default: one a core]")
+@seed_option
+@threads_option
 @json_option
 @click.option("--report", type=PATH, metavar="FILE.html", help="Writes a page with a plot.")
 @click.pass_obj
