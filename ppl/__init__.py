@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ppl.forward.simulation import Simulated
     from ppl.inference.protocol import Draws, Engine, LogDensity, Request
     from ppl.results.posterior import Finding
+    from ppl.testing.suite import run_tests
 
 __all__ = [
     "BoundModel",
@@ -46,6 +47,7 @@ __all__ = [
     "compare",
     "compile",
     "load",
+    "run_tests",
 ]
 
 _HOMES = {
@@ -61,6 +63,7 @@ _HOMES = {
     "Loo": "ppl.comparison.loo",
     "Comparison": "ppl.comparison.ranking",
     "compare": "ppl.comparison.ranking",
+    "run_tests": "ppl.testing.suite",
     "Fit": "ppl.fit",
     "Prediction": "ppl.forward.prediction",
     "Simulated": "ppl.forward.simulation",

@@ -27,6 +27,8 @@ WALKED = [
     "docs/simulation.md",
     "docs/prediction.md",
     "docs/saved-fits.md",
+    "docs/experiments.md",
+    "docs/testing.md",
 ]
 WALKED += ["docs/approximations.md", "docs/extending.md"]
 FENCE = re.compile(r"^(?:<!-- data: (\S+) -->\n)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
