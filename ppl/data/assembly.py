@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -92,7 +93,7 @@ def _read(
     for name, table in schema.tables.items():
         with problems.gathering():
             grid = given.tables[name].read(table)
-            fields += table_fields(table, grid, {})
+            fields += table_fields(table, grid, deepcopy(grid.habits))
             heights[name], row_places[name] = len(grid.rows), grid.row_place
             problems.warnings += grid.warnings
             if not heights[name]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 import polars as pl
@@ -32,6 +32,7 @@ class Grid:
     warnings: tuple[Diagnostic, ...] = ()
     commas_in_cells: bool = True  # false if the file's bytes show that there can be none
     stack: Stacked | None = None
+    habits: dict[str, set[str]] = field(default_factory=dict)  # of the file that it is a part of
 
     @property
     def typed(self) -> bool:

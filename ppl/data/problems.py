@@ -46,6 +46,9 @@ class Code(StrEnum):
     NO_LABELS = "E0433"
     BAD_SIZE = "E0434"
 
+    NO_GROUPS = "E0730"
+    NOT_SPLIT = "E0731"
+
     SKIPPED_ROWS = "W0301"
     NA_AMONG_CODES = "W0302"
     INFINITE = "W0303"

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import logging
 import os
+import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
+import cloudpickle
 import distributed
 from distributed.comm import CommClosedError
 
@@ -52,31 +55,53 @@ class Cluster:
 
     def __init__(self, client: Any) -> None:
         self._client = client
+        self._function: object = None
         self._wait_for_a_worker()
-        self.workers = max(sum(client.nthreads().values()), 1)
+        self._count_workers()
+
+    def _count_workers(self) -> None:
+        self.workers = max(int(sum(self._client.nthreads().values())), 1)
+        self._counted = time.monotonic()
 
     def map(
-        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
+        self,
+        function: Callable[[_Item], _Result],
+        items: Iterable[_Item],
+        otherwise: Callable[[_Item, PplError], _Result] | None = None,
     ) -> Iterator[_Result]:
-        futures = (self._client.submit(_run, _Sealed(function, item), pure=False) for item in items)
-        for future in ahead(futures, lambda: self.workers):
-            yield self._result(future)
-
-    def _result(self, future: Any) -> Any:
         try:
-            while not future.done():
-                try:
-                    future.exception(timeout=CONNECT_SECONDS)
-                except TimeoutError:
-                    self._wait_for_a_worker()
-            return future.result()
-        except distributed.KilledWorker:
-            message = "one piece of the work ended every worker that took it"
-            raise PplError(Diagnostic("E0733", message, hint="give them more memory")) from None
-        except (CancelledError, CommClosedError, distributed.client.FutureCancelledError):
-            raise PplError(
-                Diagnostic("E0732", "the connection to the scheduler was lost")
-            ) from None
+            # The function may hold much data, so it is sent once, and workers keep it.
+            if self._function is not function:
+                self._function, self._sent = function, self._submit(_opened, function)
+            pairs = ((item, self._submit(_applied, item, self._sent)) for item in items)
+            for item, future in ahead(pairs, lambda: self.workers):
+                if not isinstance(self._failure(future), distributed.KilledWorker):
+                    yield future.result()
+                    continue
+                message = "this piece of the work ended every worker that took it"
+                error = PplError(Diagnostic("E0733", message, hint="give them more memory"))
+                if otherwise is None:
+                    raise error
+                yield otherwise(item, error)
+        except (CancelledError, CommClosedError, distributed.client.ClosedClientError):
+            message = "the connection to the scheduler was lost"
+            raise PplError(Diagnostic("E0732", message)) from None
+
+    def _submit(self, function: Callable[..., Any], content: object, *more: object) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self._client.submit(
+                function, VERSION, cloudpickle.dumps(content), *more, pure=False
+            )
+
+    def _failure(self, future: Any) -> BaseException | None:
+        while True:
+            if time.monotonic() > self._counted + CONNECT_SECONDS:
+                self._count_workers()  # some may have joined
+            try:
+                return future.exception(timeout=CONNECT_SECONDS)  # type: ignore[no-any-return]
+            except TimeoutError:
+                self._wait_for_a_worker()
 
     def _wait_for_a_worker(self) -> None:
         try:
@@ -87,15 +112,13 @@ class Cluster:
             raise PplError(Diagnostic("E0733", message, hint=hint)) from None
 
 
-class _Sealed:
-    """Keeps Dask from looking through an item for tasks of its own."""
-
-    def __init__(self, function: Callable[[Any], Any], item: object) -> None:
-        self.function, self.item, self.version = function, item, VERSION
-
-
-def _run(work: _Sealed) -> Any:
-    if work.version != VERSION:
-        message = f"a worker on {os.uname().nodename} has pplc {VERSION}, not {work.version}"
+def _opened(version: str, content: bytes) -> Any:
+    """Only workers open what is sent, so the scheduler compiles nothing."""
+    if version != VERSION:
+        message = f"a worker on {os.uname().nodename} has pplc {VERSION}, not {version}"
         raise PplError(Diagnostic("E0733", message, hint="install one version everywhere"))
-    return work.function(work.item)
+    return cloudpickle.loads(content)
+
+
+def _applied(version: str, item: bytes, function: Callable[[Any], Any]) -> Any:
+    return function(_opened(version, item))

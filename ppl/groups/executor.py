@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.options import thread_count
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -24,23 +24,26 @@ class Executor(Protocol):
         """How many items can be under way at once."""
 
     def map(
-        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
+        self,
+        function: Callable[[_Item], _Result],
+        items: Iterable[_Item],
+        otherwise: Callable[[_Item, PplError], _Result] | None = None,
     ) -> Iterator[_Result]:
         """The results in the items' order. Only a few items are taken ahead of them.
 
         For a cluster, all three must be picklable, and an item may be run again if its worker dies.
+        One that ends worker after worker is an error, or gets its result from `otherwise`.
         """
 
 
 @contextmanager
 def executor(cluster: str | None = None, threads: int | None = None) -> Iterator[Executor]:
     """`cluster` is a Dask scheduler's address, or `local` for `threads` processes on loopback."""
-    if threads is not None and threads < 1:
-        raise PplError(Diagnostic("E0701", f"`threads` must be at least 1, but it is {threads}"))
+    count = thread_count(threads)
     if cluster is None:
-        pool = ThreadPoolExecutor(threads or cores())
+        pool = ThreadPoolExecutor(count)
         try:
-            yield _Threads(pool, threads or cores())
+            yield _Threads(pool, count)
         finally:
             pool.shutdown(cancel_futures=True)
         return
@@ -49,12 +52,12 @@ def executor(cluster: str | None = None, threads: int | None = None) -> Iterator
         raise PplError(Diagnostic("E0706", "this needs Dask, which is not installed", hint=hint))
     from ppl.groups.cluster import connected
 
-    with connected(cluster, threads or cores()) as found:
+    with connected(cluster, count) as found:
         yield found
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return thread_count(None)
 
 
 def ahead(futures: Iterator[Any], workers: Callable[[], int]) -> Iterator[Any]:
@@ -72,7 +75,10 @@ class _Threads:
         self._pool, self.workers = pool, workers
 
     def map(
-        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
+        self,
+        function: Callable[[_Item], _Result],
+        items: Iterable[_Item],
+        otherwise: Callable[[_Item, PplError], _Result] | None = None,
     ) -> Iterator[_Result]:
         futures = (self._pool.submit(function, item) for item in items)
         return (future.result() for future in ahead(futures, lambda: self.workers))

@@ -43,6 +43,16 @@ class BoundData:
         return self.problem
 
     @property
+    def portable(self) -> object:
+        """What `bind` takes to make the same again in another process."""
+        return self.problem.dataset
+
+    @property
+    def unreduced(self) -> Model | None:
+        """The model as it was written, if `problem` has another."""
+        return None
+
+    @property
     def remarks(self) -> list[str]:
         """For `explain`."""
         return [note.message for note in self.notes]
@@ -60,11 +70,12 @@ def bind(
         return BoundData.checked(Problem(model, binding.load(schema, data, scalars), cache=cache))
 
     from ppl.data.assembly import assemble_given  # imports Polars
-    from ppl.data.sources import assign
+    from ppl.data.sources import Given, assign
 
-    given = assign(schema, data, scalars or {})
+    given = data if isinstance(data, Given) else assign(schema, data, scalars or {})
     sizes = {name: given.tables[name].size(table) for name, table in schema.tables.items()}
-    if sizes[largest := max(sizes, key=sizes.__getitem__)] > LARGE_BYTES:
+    largest = max(sizes, key=sizes.__getitem__)
+    if sizes[largest] > LARGE_BYTES or given is data:  # the latter was reduced where it came from
         from ppl.streaming.streamed import streamed
 
         if found := streamed(model, given, schema.tables[largest], cache):

@@ -95,6 +95,14 @@ class _Streamed(BoundData):
         return Problem(self._model, next(iter(self._stream)), cache=self._cache)
 
     @property
+    def portable(self) -> Given:
+        return self._given
+
+    @property
+    def unreduced(self) -> Model:
+        return self._model
+
+    @property
     def remarks(self) -> list[str]:
         name = self._table.name
         rows = len(self.problem.dataset.labels[name])
