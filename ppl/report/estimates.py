@@ -26,6 +26,7 @@ def featured(variables: Sequence[Elements]) -> list[Element]:
     random = [v for v in variables if v.is_stored and v.has_summary and not v.variable.exact]
     short = [(v, k) for v in random if len(v) <= _ALL_IN_PANELS for k in range(len(v))]
     long = [(v, 0) for v in random if _ALL_IN_PANELS < len(v) <= _LONGEST_WITH_PRIOR]
+    long = [(v, k) for v, k in long if v.variable.kind == "real"]
     return (short + long)[:_MOST_PANELS]
 
 
@@ -38,7 +39,7 @@ def against_priors(shown: Sequence[Element], priors: Mapping[str, Floats]) -> It
             elements.variable.kind == "int" and np.ptp(elements.draws_of(k)) > 40
         )
         drawers.append(partial(_curves if is_real else _bars, elements, k, own))
-    caption = "Blue: how plausible each value is, given the data."
+    caption = "Blue: the posterior, or how plausible each value is, given the evidence."
     if priors:
         caption += (
             " Grey: the prior, before the data. Where the two are alike, the data said little."

@@ -16,11 +16,13 @@ from ppl.forward.replication import replicate
 from ppl.ir.model import Observation
 from ppl.recursion import deep_recursion
 from ppl.report import estimates, notebook, overview
+from ppl.report.curves import finite
 from ppl.report.markup import Html, Tone, badge, folded, paragraph, prose, table, tag, tiles
 from ppl.report.page import Section, page
 from ppl.report.predictive import Column
 from ppl.report.sampling import sampling
 from ppl.report.sensitivity import THRESHOLD, Sensitivity, sensitivities
+from ppl.results.elements import Elements
 
 if TYPE_CHECKING:
     from ppl.fit import Fit
@@ -49,7 +51,6 @@ class _Report:
         step = math.ceil(math.prod(fit.sample.shape) * self._width / _MOST_VALUES)
         step = min(step, math.prod(fit.sample.shape) // _FEWEST)
         self._sample = fit.sample.thinned(step) if step > 1 else fit.sample
-        self._is_point = any(variable.point for variable in self._posterior.variables)
         self._has_data = any(isinstance(s, Observation) for s in model.statements)
         self._has_data &= math.prod(fit.sample.shape) > 0
         self._shown = estimates.featured(fit.elements)
@@ -92,15 +93,10 @@ class _Report:
         yield f"{sum(map(len, variables)):,}", "values reported"
         if posterior.sampler_statistics and variables:
             yield "{} × {:,}".format(*variables[0].variable.sample_shape), "chains × draws"
-            for name, worst, form, what in (
-                ("rhat", np.max, ".3f", "worst R-hat"),
-                ("ess_bulk", np.min, ",.0f", "fewest effective draws"),
-            ):
-                values = np.concatenate(
-                    [[], *(v.statistics[name] for v in variables if v.has_summary)]
-                )
-                if len(known := values[np.isfinite(values)]):
-                    yield format(worst(known), form), what
+            if len(rhat := _known(variables, "rhat")):
+                yield f"{rhat.max():.3f}", "worst R-hat"
+            if len(ess := _known(variables, "ess_bulk", "ess_tail")):
+                yield f"{ess.min():,.0f}", "least ESS"
         if "diverging" in posterior.sampler_statistics:
             yield f"{np.count_nonzero(posterior.sampler_statistics['diverging']):,}", "divergences"
         if posterior.log_evidence is not None:
@@ -135,7 +131,7 @@ class _Report:
     def _predictive(self) -> Iterator[Html]:
         if not self._has_data:
             return
-        cells = max(array.size for array in self._problem.dataset.arrays.values())
+        cells = max((array.size for array in self._problem.dataset.arrays.values()), default=1)
         copies = int(np.clip(_MOST_VALUES / max(cells, 1), _FEWEST, _COPIES))
         try:
             found = replicate(self._sample, copies, threads=self._fit.threads)
@@ -165,9 +161,10 @@ class _Report:
             yield from column.shown()
 
     def _sensitivity(self) -> Iterator[Html]:
-        if self._is_point or math.prod(self._sample.shape) < _ENOUGH_FOR_WEIGHTS:
+        if not self._has_data or math.prod(self._sample.shape) < _ENOUGH_FOR_WEIGHTS:
             return
-        if not (found := sensitivities(self._sample, self._shown, self._fit.threads)):
+        variables = list(dict.fromkeys(elements for elements, _ in self._shown))
+        if not (found := sensitivities(self._sample, variables, self._fit.threads)):
             return
         ask = "Do the priors matter?"
         if names := [own.name for own in found if own.is_sensitive]:
@@ -183,30 +180,37 @@ class _Report:
         header = ["", "to the priors", "to the data", "", ""]
         rows = [[s.name, f"{s.prior:.3f}", f"{s.likelihood:.3f}", *_reading(s)] for s in found]
         yield table(header, rows, (0, 3, 4))
+        if any(len(elements) > 1 for elements in variables):
+            yield paragraph("An array is represented by the element that moves most.", "aside")
 
     def _model(self) -> Iterator[Html]:
         yield overview.listing(self._problem.model.source)
         if graph := notebook.graph(self._problem.model):
             yield graph
-            legend = "An arrow means “depends on”, read backwards. Grey is observed, and a frame repeats."
+            legend = "Arrows lead to what a value affects. Grey is observed, and frames repeat."
             yield paragraph(legend, "aside")
         if plan := overview.plan(self._posterior):
             yield tag("h3", "How it was computed")
             yield plan
 
 
+def _known(variables: list[Elements], *statistics: str) -> Floats:
+    parts = (v.statistics[name] for v in variables if v.has_summary for name in statistics)
+    return finite(np.concatenate([[], *parts]))
+
+
 def _reading(found: Sensitivity) -> tuple[Html, Html]:
     if not found.is_sensitive:
         is_noise = found.prior > THRESHOLD
         return badge("plain", "within noise") if is_noise else badge("good", "robust"), Html()
-    word = "prior and data pull apart" if found.likelihood > THRESHOLD else "the data says little"
+    word = "priors and data both count" if found.likelihood > THRESHOLD else "the data says little"
     effect = f"pulls it {'up' if found.shift > 0 else 'down'}" if abs(found.shift) > 0.1 else ""
     cause = f"the prior of `{found.cause}` {effect}" if effect else "the priors set its spread"
     return badge("doubtful", word), prose(cause)
 
 
 def _lacking(what: str, error: PplError) -> Html:
-    return paragraph(f"{what}: {error.diagnostics[0].message}.", "aside")
+    return paragraph(f"{what}: {error.diagnostics[0].message.rstrip('.')}.", "aside")
 
 
 def _some(names: list[str], *, quoted: bool = True) -> str:

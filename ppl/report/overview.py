@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ppl.diagnostics import Source
 from ppl.report.markup import Html, Tone, badge, bullets, callout, join, prose, table, tag
 from ppl.results import report
-from ppl.results.posterior import Finding, Posterior
+from ppl.results.posterior import CheckResult, Finding, Posterior
 from ppl.results.result import Result
 from ppl.results.tables import contents
 from ppl.results.text import Page
@@ -38,21 +38,34 @@ def verdict(posterior: Posterior, *body: str) -> Html:
 def estimates(result: Result) -> list[Html]:
     found = []
     for (header, *rows), ragged, _ in contents(result.elements, _WIDE):
+        if not header[-1]:
+            rows = [r if isinstance(r, str) else [*r[:-1], _sketch(r[-1])] for r in rows]
         rest = [f"… {len(rows) - _MOST_ROWS:,} more rows"] * (len(rows) > _MOST_ROWS)
         found.append(table(header, [*rows[:_MOST_ROWS], *rest], (0, ragged)))
     return found
 
 
+def _sketch(bars: str) -> Html:
+    return tag("span", bars, class_="sketch")
+
+
 def checks(posterior: Posterior) -> Html:
     rows = [
         [
-            badge("good", "passed") if check.passed else badge("bad", "failed"),
+            _outcome(check),
             tag("code", " ".join(check.text.split())),
             ", ".join(f"{value:.4g}" for value in check.statistics.values()),
         ]
         for check in posterior.checks
     ]
     return table(["", "the model's own check", "found"], rows, (0, 1)) if rows else Html()
+
+
+def _outcome(check: CheckResult) -> Html:
+    word = "passed" if check.passed else "failed"
+    if not check.decided:
+        return badge("doubtful", f"{word}, within Monte Carlo error")
+    return badge("good" if check.passed else "bad", word)
 
 
 def plan(posterior: Posterior) -> Html:

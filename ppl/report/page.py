@@ -19,6 +19,7 @@ PART_STYLES = """
 .pplc th, .pplc td { padding: 5px 12px; text-align: right; white-space: nowrap; border-bottom: 1px solid #8883 }
 .pplc th { font-weight: 600; opacity: .7; border-bottom-color: #8888 }
 .pplc th.text, .pplc td.text { text-align: left; white-space: normal; overflow-wrap: break-word }
+.pplc .sketch { color: #6f9fd6; font-size: .8em; white-space: pre }
 .pplc .aside { opacity: .7; font-size: .92em }
 .pplc .good { --tone: #1a8552 } .pplc .doubtful { --tone: #b7740a }
 .pplc .bad { --tone: #cf3a3a } .pplc .plain { --tone: #5f7185 }

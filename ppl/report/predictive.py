@@ -36,6 +36,19 @@ class Feature(NamedTuple):
         spread = np.ptp(np.quantile(self.copies, [0.16, 0.84])) / 2
         return not low <= self.observed <= high and gap > _FAR * spread + 1e-9 * abs(high)
 
+    @property
+    def outcome(self) -> Html:
+        low, high = np.quantile(self.copies, [0.025, 0.975])
+        if self.is_missed:
+            return badge("bad", "missed")
+        is_usual = low <= self.observed <= high or np.isclose(low, high)
+        return badge("good", "matched") if is_usual else badge("plain", "on the edge")
+
+
+def _skew(cells: Floats) -> float:
+    scores = (cells - cells.mean()) / (cells.std() or 1.0)
+    return float((scores * scores * scores).mean())
+
 
 class Column:
     """`observed` is (cell) and `copies` is (copy, cell). Either may have gaps, as NaN."""
@@ -62,8 +75,8 @@ class Column:
         if len(seen) == 1:
             return {"value": np.mean}
         zeros = {"share of zeros": share(0)} if (seen == 0).mean() > 0.02 else {}
-        usual = {"mean": np.mean, "median": np.median, "sd": np.std}
-        return {**usual, "smallest": np.min, "largest": np.max, **zeros}  # type: ignore[dict-item]
+        usual: dict[str, Callable[[Floats], float]] = {"mean": np.mean, "sd": np.std, "skew": _skew}
+        return usual | {"smallest": np.min, "largest": np.max} | zeros
 
     def _features(self) -> Iterator[Feature]:
         copies = [cells for cells in map(finite, self.copies) if len(cells)]
@@ -95,9 +108,9 @@ class Column:
         rows = []
         for feature in self.features:
             low, high = np.quantile(feature.copies, [0.05, 0.95]).tolist()
-            seen_text, *ends_text = (number(x, high - low) for x in (feature.observed, low, high))
-            outcome = badge("bad", "missed") if feature.is_missed else badge("good", "matched")
-            rows.append([feature.name, seen_text, " to ".join(ends_text), outcome])
+            spread = high - low or abs(feature.observed - high)
+            seen_text, *ends_text = (number(x, spread) for x in (feature.observed, low, high))
+            rows.append([feature.name, seen_text, " to ".join(ends_text), feature.outcome])
         yield table(["", "in the data", "in 90% of the copies", ""], rows)
 
     def _span(self) -> tuple[float, float]:

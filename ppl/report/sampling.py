@@ -36,11 +36,15 @@ def sampling(variables: Sequence[Elements], posterior: Posterior) -> Iterator[Ht
 def _least_mixed(variables: Sequence[Elements]) -> list[Element]:
     found = []
     for elements in variables:
-        ess = np.fmin(elements.statistics["ess_bulk"], elements.statistics["ess_tail"])
+        ess = _ess(elements)
         for k in np.argsort(ess)[:_WORST_OF_EACH].tolist():
             if np.isfinite(ess[k]) and np.ptp(elements.draws_of(k)) > 0:
                 found.append((ess[k], (elements, k)))
     return [element for _, element in sorted(found, key=lambda pair: pair[0])]
+
+
+def _ess(elements: Elements) -> Floats:
+    return np.fmin(elements.statistics["ess_bulk"], elements.statistics["ess_tail"])
 
 
 def _ranked(draws: Floats) -> Floats:
@@ -58,7 +62,7 @@ def _ranks(elements: Elements, k: int, axes: Axes) -> None:
     axes.hlines(np.arange(len(counts)) + scale * counts.mean(), 0, 1, BLUE, linewidth=0.7)
     statistics = elements.statistics
     axes.set_title(label(elements.name(k), 24), weight="bold")
-    facts = f"R-hat {statistics['rhat'][k]:.3g}, ESS {statistics['ess_bulk'][k]:,.0f}"
+    facts = f"R-hat {statistics['rhat'][k]:.3f}, ESS {_ess(elements)[k]:,.0f}"
     axes.text(0, -0.05, facts, va="top", size=8, color="#46566a", transform=axes.transAxes)
     axes.set(xlim=(0, 1), ylim=(0, len(counts)))
     axes.set_axis_off()
@@ -66,7 +70,7 @@ def _ranks(elements: Elements, k: int, axes: Axes) -> None:
 
 def _divergences(candidates: Sequence[Element], diverging: Mask) -> Iterator[Html]:
     if not diverging.any():
-        yield paragraph("There were none: the sampler could follow the posterior wherever it went.")
+        yield paragraph("There are none: no step met a bend too sharp for the sampler to follow.")
         return
     text = (
         f"In {diverging.sum():,} of {diverging.size:,} steps the sampler met a bend too sharp to "

@@ -17,6 +17,7 @@ from ppl.backend.kernel import Floats
 from ppl.forward.evaluation import at_draws
 from ppl.inference.sample import Sample
 from ppl.ir import Node
+from ppl.ir.model import Model
 from ppl.recursion import deep_recursion
 from ppl.results.elements import Elements
 from ppl.transform.joint import Joint
@@ -44,49 +45,44 @@ class Sensitivity(NamedTuple):
 
 
 @deep_recursion()
-def sensitivities(
-    sample: Sample, shown: Sequence[tuple[Elements, int]], threads: int
-) -> list[Sensitivity]:
-    problem = sample.problem
-    joint, reports = Joint(problem.model), {r.name: r for r in problem.model.reports}
-    evidence = [term for term in joint.terms if not term.wall]
-    priors: dict[str, list[Term]] = {}
-    for variable in problem.model.unknowns:
-        known = set(joint.terms) if variable.type is ir.REAL and not is_chain(variable) else None
-        if known is not None and len(priors) < _MOST_PRIORS:
-            joint.add_prior(variable)
-            own = [term for term in joint.mentioning([variable]) if term not in known]
-            if own and all(term.variables == [variable] for term in own):
-                priors.setdefault(variable.name, []).extend(own)
-    shown = [(e, k) for e, k in shown if e.variable.kind != "label" and not e.is_partial]
-    if not (evidence and priors and shown):
+def sensitivities(sample: Sample, variables: Sequence[Elements], threads: int) -> list[Sensitivity]:
+    """For each numeric variable, that of the element whose mean the priors move most."""
+    model = sample.problem.model
+    joint, reports = Joint(model), {report.name: report for report in model.reports}
+    evidence, priors = [term for term in joint.terms if not term.wall], _priors(joint, model)
+    variables = [v for v in variables if v.variable.kind in ("real", "int") and not v.is_partial]
+    if not (evidence and priors and variables):
         return []
-    wanted = []
-    for elements, k in shown:
-        report = reports[elements.variable.name]
-        at = np.unravel_index(k, elements.variable.draws.shape[2:] or 1)
-        place = {i: ir.const(int(p)) for i, p in zip(report.indices, at, strict=False)}
-        wanted.append(ir.substitute(report.element, place))
-    totals = [_total(evidence), *map(_total, priors.values())]
-    likelihood, *rest = at_draws(sample, threads=threads).values([*totals, *wanted])
+    own = [reports[elements.variable.name] for elements in variables]
+    wanted = [_total(evidence), *map(_total, priors.values())]
+    wanted += [ir.tabulate(report.indices, report.element) for report in own]
+    likelihood, *rest = at_draws(sample, threads=threads).values(wanted)
     each, found = np.array(rest[: len(priors)]), []
-    each = np.where(np.isfinite(each).all(axis=1, keepdims=True), each, 0.0)
     prior = each.sum(axis=0)
-    for (elements, k), draws in zip(shown, rest[len(priors) :], strict=True):
-        if np.isfinite(draws).all() and np.isfinite(likelihood).all() and draws.std() > 0:
-            pulls = each @ (draws - draws.mean()) / (len(draws) * draws.std())
-            turns = np.arange(1, _SHUFFLES + 1) * len(draws) // (_SHUFFLES + 1)
-            found.append(
-                Sensitivity(
-                    elements.name(k),
-                    distance(draws, prior),
-                    distance(draws, likelihood),
-                    float(np.mean([distance(draws, np.roll(prior, turn)) for turn in turns])),
-                    float(pulls.sum()),
-                    list(priors)[int(np.argmax(np.abs(pulls)))],
-                )
-            )
+    turns = np.arange(1, _SHUFFLES + 1) * len(prior) // (_SHUFFLES + 1)
+    for elements, values in zip(variables, rest[len(priors) :], strict=True):
+        draws = values.reshape(len(values), -1)
+        pulls = each @ ((draws - draws.mean(axis=0)) / (len(draws) * draws.std(axis=0)))
+        shifts = pulls.sum(axis=0)
+        k = int(np.argmax(np.where(np.isfinite(shifts), np.abs(shifts), -1)))
+        if np.isfinite(shifts[k]) and np.isfinite(likelihood).all():
+            chance = np.mean([distance(draws[:, k], np.roll(prior, turn)) for turn in turns])
+            moved = (distance(draws[:, k], prior), distance(draws[:, k], likelihood), float(chance))
+            cause = list(priors)[int(np.argmax(np.abs(pulls[:, k])))]
+            found.append(Sensitivity(elements.name(k), *moved, float(shifts[k]), cause))
     return found
+
+
+def _priors(joint: Joint, model: Model) -> dict[str, list[Term]]:
+    continuous = [v for v in model.unknowns if v.type is ir.REAL and not is_chain(v)]
+    priors: dict[str, list[Term]] = {}
+    for variable in continuous[:_MOST_PRIORS]:
+        earlier = set(joint.mentioning([variable]))
+        joint.add_prior(variable)
+        own = [term for term in joint.mentioning([variable]) if term not in earlier]
+        if own and all(term.variables == [variable] for term in own):
+            priors.setdefault(variable.name, []).extend(own)
+    return priors
 
 
 def _total(terms: Sequence[Term]) -> Node:
