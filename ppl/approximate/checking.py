@@ -157,8 +157,8 @@ def _by_gradients(density: LogDensity, normal: Normal, points: Floats, request: 
     if not (off := errors > 1).any():
         return Finding(message + "show no mean or spread to be far off.")
     message += (
-        f"suggest that {off.sum():,} coordinates, in {names(density, off)}, have a mean that is off "
-        "by a standard deviation, or a spread that is off by a factor of two."
+        f"suggest that {off.sum():,} coordinates, in {names(density, off)}, have a mean that is "
+        "off by a standard deviation, or a spread that is off by a factor of two."
     )
     parts = (off[block.coordinates] for block in density.blocks)
     is_poor = any(part.sum() > _TOLERATED_SHARE * len(part) for part in parts)

@@ -166,8 +166,12 @@ class Search:
     def _at_a_kink(self, point: Point) -> Summit | None:
         """Across a kink, differences over a hundredth of the distance see a hundred times the
         curvature. It is the top if the slope changes its sign there, and vanishes elsewhere."""
-        curvature, reach = self._curvature(point), np.maximum(np.abs(point.x), 1.0)
-        near, wide = (curvature.diagonal(reach * part, probes=2) for part in (0.01, 1.0))
+        reach = np.where(self._bounded, 1.0, np.maximum(np.abs(point.x), 1.0))
+        # Both take the same random signs, so that their noise cancels.
+        near, wide = (
+            Curvature(self._density, point, np.random.default_rng(0)).diagonal(reach * part, 4)
+            for part in (0.01, 1.0)
+        )
         kinks = (wide.scale > 5 * near.scale) & (near.scale < reach)
         if not kinks.any():
             return None

@@ -134,8 +134,10 @@ class Diagram:
         """Where a node is read twice, only the diagonal counts."""
         distinct = list(dict.fromkeys(scope))
         values = entries.reshape([self.sizes[node] for node in scope])
-        axes = [distinct.index(node) for node in scope]
-        return Table(tuple(distinct), np.einsum(values, axes, list(range(len(distinct)))))
+        if len(distinct) < len(scope):
+            cases = np.indices([self.sizes[node] for node in distinct], sparse=True)
+            values = values[*(cases[distinct.index(node)] for node in scope)]
+        return Table(tuple(distinct), values)
 
     def _place(self, table: Table) -> tuple[int, Floats]:
         """A fact that tells less than one whole node gets a node of its own."""

@@ -91,7 +91,8 @@ def _play(sample: Reporter, stages: list[Stage]) -> tuple[Floats, list[list[Floa
 
 
 def _follow(sample: Reporter, rules: list[Rule]) -> None:
-    at_random, forced = sample.resolve, {}
+    at_random = sample.resolve
+    forced: dict[Node, Node] = {}
     for rule in rules:
         forced |= _forcing(rule.stage, ir.ZERO)
     for rule in rules:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,7 +77,7 @@ def best_actions(utilities: Floats) -> Indices:
     return np.asarray((utilities >= top - slack).argmax(axis=-1))
 
 
-def grouped(values: Floats) -> tuple[Indices, Indices]:
+def grouped(values: NDArray[Any]) -> tuple[Indices, Indices]:
     """For rows of values: one row of each distinct kind, in order, and each row's kind."""
     kinds = np.zeros(len(values), np.intp)
     for column in values.T:

@@ -10,6 +10,8 @@ from support.commands import pplc
 from support.posteriors import ROWS
 
 import ppl
+from ppl.approximate.modes import Search
+from ppl.progress import Silent
 
 
 def mode(source, **data):
@@ -118,3 +120,13 @@ def test_the_command_shows_a_point_and_claims_no_spread(tmp_path):
     assert result["approximate"] and result["plan"][0]["method"] == "map"
     assert result["variables"]["x"]["mean"] == pytest.approx(1)
     assert result["variables"]["x"]["sd"] is result["variables"]["x"]["q5"] is None
+
+
+def test_the_noise_of_probes_is_not_taken_for_a_kink():
+    """Neighbours are so strongly tied that single probes of the curvature differ vastly."""
+    source = """dim T = 2000; x[T] ~ Normal(0.5, 1)
+    for t in 2..2000 { factor -10 * (x[t] + x[t - 1] + x[t - 2] - 1.5)^2 }"""
+    density = ppl.compile(source).bind().density
+    request = ppl.Request(1, None, None, np.random.default_rng(1), 1, Silent())
+    (summit,) = Search(density, request).summits()
+    assert summit.state == "mode"
