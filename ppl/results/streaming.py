@@ -17,7 +17,7 @@ _BLOCK_VALUES = 1 << 23
 _TILE_VALUES = 1 << 16
 # Over all chains. The first block places the edges, and fewer batches would blur the ESS.
 _BLOCK_DRAWS = 32, 1024
-_BATCHES = 64, 256
+_BATCHES = 64
 
 
 def block_length(chains: int, elements: int) -> int:
@@ -48,8 +48,7 @@ class Stream:
     ) -> None:
         self._chains, self._elements, self._threads = chains, elements, threads
         self._levels = np.array(sorted({*_LEVELS, *levels}), float)
-        room = int(np.clip(4 * _BLOCK_VALUES // max(elements, 1), *_BATCHES))
-        batches, ranked = max(room // chains // 2 * 2, 8), elements * quantiles
+        batches, ranked = max(_BATCHES // chains // 2 * 2, 8), elements * quantiles
         self._counts = np.array([0, 1])
         self._origins, self._squares = np.zeros((2, elements))
         self._sums = np.zeros((batches, chains, elements))
@@ -160,7 +159,7 @@ class Stream:
         offset = self._offset()
         variance = np.maximum(self._squares / total - offset**2, 0.0)
         sd = np.sqrt(variance * total / (total - 1))
-        batch_variance, between, tail_time = self._spreads()
+        batch_variance, between, tail_time = self._spreads(variance)
         time = np.maximum(batch_variance / length / sd**2, 1 / np.log10(total))
         between /= length**2
         within = np.maximum(variance - between * (1 - 0.5 / chains), 0.0)
@@ -177,7 +176,7 @@ class Stream:
             rhat=np.sqrt((within + between) / within * (half - 1) / half),
         )
 
-    def _spreads(self) -> Floats:
+    def _spreads(self, variance: Floats) -> Floats:
         """From the batches that are complete."""
         found = np.full((3, self._elements), np.nan)
         length = self._batch_length
@@ -192,6 +191,7 @@ class Stream:
                 _native("tail_times")(tails, len(span), *layout, length, series, times)
 
         if self.draws >= 4:
+            found[0] = length**2 * variance
             in_spans(measure, self._elements, _TILE_VALUES, self._threads)
         return found
 

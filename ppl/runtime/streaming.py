@@ -180,15 +180,17 @@ def _centre(series: Pointer, count: int) -> float:
 
 
 @kernel
-def _batch_variance(series: Pointer, chains: int, batches: int) -> float:
+def _batch_variance(series: Pointer, chains: int, batches: int, utmost: float) -> float:
     """Of centred sums (batch, chain), with the covariances that stand out from the noise.
 
     Chains that stay apart are correlated at every lag, and so count as one batch each.
+    `utmost` is what the variance would be if the draws in each batch were equal.
     """
     count = chains * batches
     squares = _products(series, count, 0)
     time = 1.0
-    for lag in range(1, batches):
+    # Batches that average out most of the variance are too long to be correlated.
+    for lag in range(1, batches if squares > 0.15 * count * utmost else 1):
         correlation = _products(series, count, lag * chains) / squares
         if not correlation > (2.5 if lag == 1 else 0.5) / math.sqrt(count):
             break
@@ -220,11 +222,12 @@ def batch_spreads(
     variances: Pointer,
     betweens: Pointer,
 ) -> None:
+    """At first `variances` holds the utmost ones."""
     for element in range(count):
         for k in range(batches * chains):
             series[k] = sums[k * width + element]
         _centre(series, batches * chains)
-        variances[element] = _batch_variance(series, chains, batches)
+        variances[element] = _batch_variance(series, chains, batches, variances[element])
         betweens[element] = _between_halves(series, chains, batches)
 
 
@@ -247,7 +250,8 @@ def tail_times(
                 series[k] = tails[k * width + element] // unit % _UPPER
             share = _centre(series, batches * chains) / (batches * chains * length)
             if share > 0.0:
-                time = _batch_variance(series, chains, batches) / (length * share * (1.0 - share))
+                independent = length * share * (1.0 - share)
+                time = _batch_variance(series, chains, batches, length * independent) / independent
                 times[element] = max(times[element], time)
 
 

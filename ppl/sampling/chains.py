@@ -29,6 +29,7 @@ from ppl.runtime.chain import (
 )
 from ppl.sampling.chain_memory import ChainMemory
 from ppl.sampling.landmarks import in_minor_modes
+from ppl.sampling.lengths import first_length
 from ppl.sampling.settings import Settings
 from ppl.sampling.spill import Spill
 from ppl.sampling.target import Floats, Target
@@ -39,8 +40,8 @@ _RETUNE_AFTER = (200, 320)
 _SHORTEST_RETUNED_WARMUP = 40
 # All warm-ups together may take this many times the gradients of the first.
 _RESTART_BUDGET = 6
-# Iterations of each chain that even an easy run takes: in warm-up, and then as draws.
-_SHORTEST_WARMUP, _FEWEST_DRAWS = 100, 150
+# Iterations of each chain that even an easy posterior takes.
+_SHORTEST_WARMUP = 100
 
 
 @dataclass
@@ -321,7 +322,9 @@ class Chains:
             return
         done, fixed = sum(chain.iterations for chain in chains), chains[0].fixed_warmup
         ahead = max((_SHORTEST_WARMUP if fixed < 0 else fixed) * len(chains) - done, 0)
-        ahead += (self._settings.draws or _FEWEST_DRAWS) * len(chains)
+        ahead += first_length(self._target, self._settings, self.steps, True).iterations * len(
+            chains
+        )
         left = self._pace.left(done, done + ahead)
         planned = fixed * len(chains) if fixed > 0 else None
         self._progress.update("warm-up", done, planned, left and f"at least {left} to the end")
