@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ppl.cli.process import tell
-from ppl.progress import Pace, Progress, duration
+from ppl.progress import Pace, duration
 from ppl.results.text import Page
 
 _PATIENCE_SECONDS = 0.5
@@ -16,15 +16,15 @@ _BAR_WIDTH = 16
 
 
 @contextmanager
-def terminal_progress() -> Iterator[Progress]:
-    line = _ProgressLine(bool(sys.stderr and sys.stderr.isatty()))
+def terminal_progress() -> Iterator["ProgressLine"]:
+    line = ProgressLine(bool(sys.stderr and sys.stderr.isatty()))
     try:
         yield line
     finally:
         line.clear()
 
 
-class _ProgressLine:
+class ProgressLine:
     def __init__(self, is_terminal: bool) -> None:
         self._started, self._is_terminal = time.perf_counter(), is_terminal
         self._due = _PATIENCE_SECONDS if is_terminal else _LOG_SECONDS
