@@ -19,7 +19,12 @@ def with_globs_gathered(arguments: list[str]) -> list[str]:
         follows = gathered[-2:-1] == ["--data"] and os.path.exists(
             gathered[-1].partition(_JOINT)[0]
         )
-        if follows and os.path.exists(argument) and _are_alike(gathered[-1], argument):
+        if (
+            follows
+            and not argument.endswith(".ppl")
+            and os.path.exists(argument)
+            and _are_alike(gathered[-1], argument)
+        ):
             gathered[-1] += _JOINT + argument
         else:
             gathered.append(argument)
@@ -27,11 +32,13 @@ def with_globs_gathered(arguments: list[str]) -> list[str]:
 
 
 def _are_alike(earlier: str, path: str) -> bool:
-    """A model's file may follow the data too, and has not matched the same pattern."""
+    """A folder of models may follow the data too."""
+    from ppl.data.formats import is_data_file
+
     first, other = Path(earlier.partition(_JOINT)[0]), Path(path)
-    return other.suffix != ".ppl" and (
-        first.suffix == other.suffix or first.parent == other.parent != Path()
-    )
+    if other.is_dir():
+        return first.parent == other.parent and not any(other.rglob("*.ppl"))
+    return is_data_file(other) or other.name.startswith("_")
 
 
 def sources(

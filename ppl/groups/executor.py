@@ -56,10 +56,6 @@ def executor(cluster: str | None = None, threads: int | None = None) -> Iterator
         yield found
 
 
-def cores() -> int:
-    return thread_count(None)
-
-
 def ahead(futures: Iterator[Any], workers: Callable[[], int]) -> Iterator[Any]:
     """Each future, once enough later ones are made to keep the workers busy."""
     queued: deque[Any] = deque()
