@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ppl.explain.explanation import Explanation
     from ppl.fit import Fit
     from ppl.forward.simulating import Simulation, Truth
+    from ppl.groups.fitting import GroupRun
+    from ppl.groups.results import GroupFits
     from ppl.ir.schema import Schema
 
 
@@ -124,6 +126,30 @@ class Model:
     ) -> Fit:
         """`bind`, and then `BoundModel.fit` with the other options."""
         return self.bind(data, set=set, given=given, query=query, cache=cache).fit(**options)
+
+    def fit_by(
+        self,
+        column: str,
+        data: Any,
+        *,
+        set: Mapping[str, object] | None = None,
+        cache: bool = True,
+        **options: Any,
+    ) -> GroupFits:
+        """One independent fit for each value of a column, in parallel, with the options of `fit`.
+
+        Only the summaries are kept, unless `with_draws` is set.
+        """
+        return self.groups(column, data, set=set, cache=cache).fit(**options)
+
+    def groups(
+        self, column: str, data: Any, *, set: Mapping[str, object] | None = None, cache: bool = True
+    ) -> GroupRun:
+        """Reads and splits the data for `fit_by`."""
+        from ppl.groups.fitting import GroupRun
+
+        check_options(column=column, set=set)
+        return GroupRun(self._checked, column, data, set, cache)
 
     def simulate(
         self,

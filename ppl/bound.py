@@ -6,6 +6,7 @@ import functools
 import os
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -97,7 +98,8 @@ class BoundModel:
         """Each unknown's kind and method, the rewrites, and the model's graph."""
         from ppl.explain.explanation import explain
 
-        return explain(*self._planned(method), self._data.remarks, stand_in=self._is_made_up)
+        notes, drawn = self._data.remarks, self._data.unreduced
+        return explain(*self._planned(method), notes, stand_in=self._is_made_up, drawn=drawn)
 
     def _planned(self, method: str | Engine | None) -> tuple[Problem, Plan]:
         problem = self._data.problem.for_one_run()
@@ -134,17 +136,19 @@ class BoundModel:
         keep: Sequence[str] | str = (),
         memory: float = 1.0,
         checkpoint: str | os.PathLike[str] | None = None,
+        cluster: str | None = None,
         progress: Progress | None = None,
     ) -> Fit:
         """Infers the posterior. Without `draws` (a chain), it runs until diagnostics pass.
 
         Draws are stored for the variables to `keep`, and for others within `memory` gigabytes.
         A run that was killed goes on from its `checkpoint` file.
+        The chains run on a Dask `cluster` if one is given: a scheduler's address, or `local`.
         After Ctrl-C it returns what was drawn, in a fit that is not `ok`.
         """
         check_options(chains=chains, draws=draws, warmup=warmup, seed=seed, threads=threads)
         check_options(metric=metric, target_accept=target_accept, progress=progress)
-        check_options(keep=keep, memory=memory, checkpoint=checkpoint)
+        check_options(keep=keep, memory=memory, checkpoint=checkpoint, cluster=cluster)
         path = None if checkpoint is None else Path(checkpoint)
         self._require_real_data()
         started = time.perf_counter()
@@ -162,7 +166,12 @@ class BoundModel:
             memory=float(memory),
             checkpoint=path,
         )
-        posterior, sample = infer(problem, plan, settings, self._notes, progress or Silent())
+        with ExitStack() as stack:
+            if cluster is not None:
+                from ppl.groups.chains import on_cluster
+
+                settings = stack.enter_context(on_cluster(cluster, self._data, method, settings))
+            posterior, sample = infer(problem, plan, settings, self._notes, progress or Silent())
         elapsed, running = time.perf_counter() - started, posterior.seconds["running"]
         seconds = {
             "compile": self._checking_seconds + elapsed - running,

@@ -45,6 +45,8 @@ _RULES: dict[str, _Rule] = {
     "method": _optional(("a name or an engine", lambda v: isinstance(v, str) or hasattr(v, "run"))),
     "leave_out": _optional(_TEXT),
     "metric": _TEXT,
+    "column": _TEXT,
+    "cluster": _optional(_TEXT),
     "chains": _WHOLE,
     "draws": _optional(_WHOLE),
     "warmup": _optional(_WHOLE),

@@ -13,7 +13,6 @@ from ppl.version import VERSION
 
 NOT_YET = frozenset({
     "test", "experiment", "train", "fmt", "lsp",
-    "--by", "--cluster",
 })  # fmt: skip
 
 

@@ -14,6 +14,7 @@ from ppl.explain.graph import Vertex, graph_of
 from ppl.explain.rewrites import HEADINGS, Rewrite, rewrites_of
 from ppl.explain.unknowns import Unknown, unknowns_of
 from ppl.files import replacing
+from ppl.ir.model import Model
 from ppl.planning.plan import Plan
 from ppl.recursion import deep_recursion
 from ppl.results.report import paragraphs
@@ -79,11 +80,19 @@ class Explanation:
             raise PplError(Diagnostic("E0704", message)) from None
 
 
-def explain(problem: Problem, plan: Plan, notes: Sequence[str], *, stand_in: bool) -> Explanation:
+def explain(
+    problem: Problem,
+    plan: Plan,
+    notes: Sequence[str],
+    *,
+    stand_in: bool,
+    drawn: Model | None = None,
+) -> Explanation:
+    """The graph is that of `drawn`, if the problem's model is too far from the text."""
     return Explanation(
         unknowns_of(problem, plan, stand_in=stand_in),
         rewrites_of(plan),
-        graph_of(problem.model),
+        graph_of(drawn or problem.model),
         {name: len(problem.dataset.labels[name]) for name in problem.model.schema.dimensions},
         (_STAND_IN,) if stand_in else tuple(notes),
         stand_in,

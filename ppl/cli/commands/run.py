@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import ppl
+from ppl.cli.groups import by_option, cluster_option, refuse_with_groups, run_groups
 from ppl.cli.inputs import Data, data_option, set_option
 from ppl.cli.process import Process, Status, warn
 from ppl.cli.shared import (
@@ -44,6 +45,8 @@ from ppl.sampling.settings import METRICS
 @click.option(
     "--target-accept", type=float, metavar="P", help="The acceptance rate that warm-up aims at."
 )
+@by_option
+@cluster_option
 @json_option
 @click.option("--out", type=PATH, metavar="FILE", help="Writes the draws: .parquet, .csv or .nc.")
 @click.option(
@@ -66,6 +69,7 @@ def command(
     scalars: dict[str, str],
     given: tuple[str, ...],
     query: tuple[str, ...],
+    by: str | None,
     as_json: bool,
     out: Path | None,
     summary: Path | None,
@@ -95,6 +99,10 @@ def command(
         check_page(report)
     refuse_sharing(out, summary, save, report, options["checkpoint"])
     loaded = ppl.load(model, given=given, query=query)
+    if by is not None:
+        refuse_with_groups(out, save=save, report=report, checkpoint=options["checkpoint"])
+        groups = loaded.groups(by, data, set=scalars, cache=not no_cache)
+        return run_groups(groups, process, as_json, out, summary, options)
     bound = loaded.bind(data, set=scalars, cache=not no_cache)
     for path in filter(None, [out, summary, save, report]):
         refuse_overwriting(path, [*bound.paths, STANDARD_INPUT])
