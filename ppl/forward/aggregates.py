@@ -50,6 +50,12 @@ def circular_aggregates(model: Model, outcomes: Sequence[Outcome]) -> Kept:
     return Kept(found, statements)
 
 
+def needs_filling(aggregate: Node, incomplete: Collection[str]) -> bool:
+    """Whether it reads the empty cells of these inputs, so that the data alone does not give it."""
+    inputs = {node.attr.key for node in ir.postorder([aggregate]) if node.op == "input"}
+    return any(key in inputs and missing_key(key) not in inputs for key in incomplete)
+
+
 def fitted_aggregates(
     problem: Problem, roots: Sequence[Node], is_fitted: Mapping[str, Mask], imputed: Collection[str]
 ) -> dict[Node, Node]:
@@ -99,6 +105,8 @@ def fitted_aggregates(
         return node
 
     def kept(node: Node) -> Node | None:
+        if node in ends:
+            return None
         if node.op == "convert" and node.type is ir.REAL:
             return ir.real(as_number(node.args[0]))
         if node.op != "reduce" or not problem.dependence.is_fixed(node):
@@ -113,10 +121,8 @@ def fitted_aggregates(
     rewritten = ir.Rewriter(kept)
     nodes = ir.postorder(roots)
     ends = set(ir.postorder(ir.size_of(node) for node in nodes if node.op == "index"))
-    for node in (node for node in nodes if node not in ends):
+    for node in nodes:
         if node.op in ("convert", "reduce") and problem.dependence.is_fixed(node):
-            inputs = {n.attr.key for n in ir.postorder([node]) if n.op == "input"}
-            is_drawn = any(key in inputs and missing_key(key) not in inputs for key in imputed)
-            if not is_drawn and (kept(node) or node) is not node:
-                found[node] = rewritten(node)
+            if not needs_filling(node, imputed) and (kept(node) or node) is not node:
+                found[node] = rewritten(problem.resolve_fixed(node))
     return found

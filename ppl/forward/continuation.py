@@ -8,16 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from ppl import ir
+from ppl.analysis.definedness import visit_of
 from ppl.backend.kernel import Floats
 from ppl.binding.problem import Problem
 from ppl.data.dataset import Dataset, Integers, Mask
 from ppl.data.problems import listed
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.forward.aggregates import Kept, fitted_aggregates
+from ppl.forward.aggregates import Kept, circular_aggregates, fitted_aggregates, needs_filling
 from ppl.forward.evaluation import Counterparts, Evaluator, spread
 from ppl.forward.new_rows import Extension
 from ppl.forward.outcomes import Outcome, find_outcomes
-from ppl.forward.redrawing import Redrawing, empty_cells
+from ppl.forward.redrawing import Redrawing, empty_cells, may_be_reached
 from ppl.inference.sample import Sample
 from ppl.ir import Node
 from ppl.ir.model import Draw, Factor, Loop, Model, Observation, Statement, Variable, expressions
@@ -37,8 +38,11 @@ def uncensored(model: Model) -> list[Outcome]:
 
 def kept_aggregates(problem: Problem, fitted: Dataset, extension: Extension) -> dict[Node, Node]:
     model, outcomes = problem.checked, uncensored(problem.checked)
+    imputed = [o.key for o in outcomes if empty_cells(fitted, o.key).any()]
+    circular = circular_aggregates(model, outcomes).replacements
+    unchanged = {node: node for node in circular if not needs_filling(node, imputed)}
     if not extension.added:
-        return {}
+        return unchanged
     roots = [node for statement in model.statements for node in expressions(statement)]
     roots += [report.element for report in model.reports]
     samplers = [draw.law.sample for draw in model.draws]
@@ -50,8 +54,7 @@ def kept_aggregates(problem: Problem, fitted: Dataset, extension: Extension) -> 
         name: np.isin(np.arange(len(extension.dataset.labels[name])), moved)
         for name, moved in extension.moved.items()
     }
-    imputed = [o.key for o in outcomes if empty_cells(fitted, o.key).any()]
-    return fitted_aggregates(problem, roots, is_fitted, imputed)
+    return unchanged | fitted_aggregates(problem, roots, is_fitted, imputed)
 
 
 class Continuation:
@@ -76,12 +79,12 @@ class Continuation:
         self._sample, self._extension = sample, extension
         self.is_empty = {outcome.key: empty_cells(dataset, outcome.key) for outcome in outcomes}
         self.is_new = {key: _new_cells(model, extension, key) for key in self.is_empty}
-        if not has_seen_all:
-            dataset = self._not_skipped(dataset, outcomes)
+        dataset = self._not_skipped(dataset, outcomes)
         self.problem = problem = Problem(model, dataset, cache=True)
         aggregates = kept_aggregates(problem, fitted, extension)
         kept = {key: ~empty for key, empty in self.is_empty.items()}
         self.redrawing = Redrawing(problem, model, outcomes, Kept(aggregates), kept)
+        self.redrawing.refuse_resized_unknowns()
         self._matching = Extension(dataset, {}, {}, {}) if has_seen_all else extension
         self._theirs = Counterparts(sample, problem.model)
         self._known = self._places()
@@ -126,9 +129,18 @@ class Continuation:
                 places = np.where((outer < 0) | (own < 0), -1, outer * old + own)
             if variable in self.redrawing.variables:
                 places, is_same = np.where(self.is_empty[variable.name], places, -1), False
+            elif (is_late := self._newly_drawn(variable, places)).any():
+                places, is_same = np.where(is_late, -1, places), False
             known[variable] = None if is_same else places
             self._refuse_new_elements(variable, places < 0)
         return known
+
+    def _newly_drawn(self, variable: Variable, places: Integers) -> Mask:
+        """The fitted elements that a condition on the data skipped then, and does not now."""
+        if all(self.problem.dependence.split(d.guard)[0] is ir.TRUE for d in variable.draws):
+            return np.zeros((), bool)
+        then = _is_drawn(self._sample.problem, self._theirs.pairs[variable])
+        return _is_drawn(self.problem, variable) & ~np.append(then.ravel(), True)[places]
 
     def _ragged_origins(self, variable: Variable) -> Integers:
         """An axis that numbers the turns of uneven loops is matched by what those loops are at."""
@@ -177,9 +189,10 @@ class Continuation:
             x if moved is None else moved.astype(float)[x.astype(np.int64)] for x, moved in pairs
         ]
 
-    def _total(self, draw: Draw, counted: Mask, value: Node) -> Node:
+    def _total(self, draw: Draw, counted: Mask, value: Node, needs: str = "and") -> Node:
+        """Over the turns in which all that is drawn together is `counted`, or with "or" any."""
         mask = self.problem.provide(np.asarray(counted))
-        is_counted = ir.reduce_over("and", draw.elements, ir.ne(ir.get(mask, *draw.at), 0))
+        is_counted = ir.reduce_over(needs, draw.elements, ir.ne(ir.get(mask, *draw.at), 0))
         return ir.sum_over(draw.indices, ir.real(ir.masked(ir.and_(draw.guard, is_counted), value)))
 
     def fitted_terms(self) -> dict[Statement, Floats]:
@@ -222,14 +235,20 @@ class Continuation:
         given = {key: self.is_new[key] & ~mask for key, mask in self.is_empty.items()}
         if not all(any(mask.any() for mask in masks.values()) for masks in (empty, given)):
             return any(mask.any() for mask in empty.values()), False
-        drawn = ir.total(self._total(d, empty[d.variable.name], ir.ONE) for d in draws)
-        density = ir.total(self._total(d, given[d.variable.name], d.law.logpdf) for d in draws)
+        drawn = ir.total(self._total(d, empty[d.variable.name], ir.ONE, "or") for d in draws)
+        density = ir.total(
+            self._total(d, given[d.variable.name], d.law.logpdf, "or") for d in draws
+        )
         some = np.resize(spread(self._sample, _DRAWS_PROBED), _DRAWS_PROBED)
         # The same draws of the fit, under other random keys.
         twice = np.tile(some, 2) + np.prod(self._sample.shape) * np.arange(2 * len(some))
         counts, densities = self.evaluator.values([drawn, density], twice)
         first, second = densities.reshape(2, -1)
         return bool(counts.any()), not np.array_equal(first, second, equal_nan=True)
+
+
+def _is_drawn(problem: Problem, variable: Variable) -> Mask:
+    return may_be_reached(problem, list(map(visit_of, variable.draws)), variable.shape)
 
 
 def _ragged_loops(variable: Variable) -> list[Loop]:

@@ -107,23 +107,21 @@ def _has_grown(dimension: Dimension, fitted: Dataset, read: Dataset) -> bool:
 
 def _continued(fitted: Dataset, table: Table, count: int) -> range:
     """Numbers for rows that follow the last one, at the pace of the fitted rows."""
-    if table.order is None or not len(fitted.labels[table.name]):
-        return range(start := len(fitted.labels[table.name]), start + count)
-    column = next(column for column in table.columns if column.name == table.order)
-    times = fitted.arrays[column_key(table.name, table.order)]
-    steps = np.unique(np.diff(times)) if len(times) > 1 else np.ones(1)
-    if (
-        table.by
-        or column.type.kind == "key"
-        or steps[0] < 1
-        or (steps % steps[0]).any()
-        or steps[0] % 1
-        or times[-1] % 1
-    ):
-        message = f"pplc cannot tell how `{table.order}` goes on after the fitted rows"
+    labels = fitted.labels[table.name]
+    keys = pl.Series(labels).cast(pl.Float64, strict=False).to_numpy()
+    column = next((column for column in table.columns if column.name == table.order), None)
+    if column is None or not labels:
+        start = int(keys[np.isfinite(keys)].max(initial=-1)) + 1
+        return range(start, start + count)
+    times = (
+        keys if column.type.kind == "key" else fitted.arrays[column_key(table.name, column.name)]
+    )
+    steps = np.diff(times) if len(times) > 1 else np.ones(1)
+    step = steps.min()
+    if table.by or not step >= 1 or (times % 1).any() or (steps % step).any():
+        message = f"pplc cannot tell how `{column.name}` goes on after the fitted rows"
         raise PplError(Diagnostic("E0520", message, column.span, "give the new rows"))
-    last, step = int(times[-1]), int(steps[0])
-    return range(last + step, last + step * (count + 1), step)
+    return range(int(times[-1] + step), int(times[-1] + step * (count + 1)), int(step))
 
 
 def _by_themselves(schema: Schema, fitted: Dataset, given: Given) -> Schema:

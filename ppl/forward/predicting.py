@@ -148,7 +148,8 @@ def _numbers(sample: Sample, draws: int | None, cells: int) -> Integers:
     """Equally many from each chain, evenly spaced. If that is more than it has, they repeat."""
     chains, length = sample.shape
     default = min(length, math.ceil(max(_MOST_VALUES / cells, _FEWEST_DRAWS) / chains))
-    count = draws or default
+    # A mode is a single draw, around which the cells still vary.
+    count = draws or (default if chains * length > 1 else _FEWEST_DRAWS)
     laps, places = np.divmod(np.arange(count) * max(length, count) // count, length)
     return np.ravel(laps * chains * length + places + length * np.arange(chains)[:, None])
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ import polars as pl
 
 from ppl.backend.kernel import Floats
 from ppl.diagnostics import Diagnostic, PplError, did_you_mean
+from ppl.forward.evaluation import BLOCK_VALUES
 from ppl.forward.intervals import summarised
 from ppl.forward.tables import with_joined_lists
 from ppl.forward.targets import Target
@@ -36,8 +37,8 @@ _INTERVAL = ("mean", "sd", *QUANTILES)
 class Prediction(Result):
     """Draws of the predicted cells, and of the model's values for new rows and labels.
 
-    `new_labels` are those that the fit never saw, by dimension. Draws are made again when they are
-    asked for, and are the same each time.
+    `new_labels` are those that the fit never saw, by dimension. Many draws are not kept, but
+    made again when they are asked for.
     """
 
     def __init__(
@@ -60,7 +61,9 @@ class Prediction(Result):
     def _summarised(self, target: Target, chains: int, threads: int) -> Variable:
         variable, present, draws = target.variable, target.present, len(target.evaluator.numbers)
         categories = len(Elements(variable, 1).categories or ()) or None
-        found = summarised(target.blocks(), chains, int(present.sum()), categories, threads)
+        is_small = draws * present.size <= BLOCK_VALUES
+        blocks = list(target.blocks()) if is_small else target.blocks()
+        found = summarised(blocks, chains, int(present.sum()), categories, threads)
         if target.conditional:
             self._chances[variable.name] = found.exists
         if found.modes is not None:
@@ -73,10 +76,14 @@ class Prediction(Result):
 
         return replace(
             variable,
-            draws=np.empty((chains, 0, *present.shape)),
+            draws=_whole(target, chains, blocks)
+            if is_small
+            else np.empty((chains, 0, *present.shape)),
             statistics=Statistics(*(everywhere(found.statistics[s]).ravel() for s in STATISTICS)),
             probabilities=None if found.shares is None else everywhere(found.shares),
-            streamed=Streamed(draws // chains, partial(_all_draws, target, chains), draws),
+            streamed=None
+            if is_small
+            else Streamed(draws // chains, partial(_whole, target, chains), draws),
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -100,6 +107,7 @@ class Prediction(Result):
         """The new rows of a table, in the order given, with columns such as `price_mean` and
         `price_q5` for all that was predicted of them. `name` picks one of several tables."""
         tables = [t for t in self._rows if any(map(partial(_is_over, t), self.posterior.variables))]
+        tables = tables or [t for t, rows in self._rows.items() if rows.is_empty()]
         if name is None and len(tables) == 1:
             name = tables[0]
         if name not in tables:
@@ -115,7 +123,7 @@ class Prediction(Result):
             if _is_over(name, variable)
             for column in self._columns(variable, name)
         ]
-        given = [column for column in rows if column.null_count() < len(column)]
+        given = [column for column in rows if column.null_count() < max(len(column), 1)]
         counter = pl.int_range(len(rows), eager=True).alias(unused("row", taken))
         return pl.DataFrame([counter, *given, *columns])
 
@@ -188,9 +196,9 @@ def _is_over(table: str, variable: Variable) -> bool:
     return 0 < len(variable.axes) <= 2 and variable.axes[0].name == table
 
 
-def _all_draws(target: Target, chains: int) -> Floats:
+def _whole(target: Target, chains: int, blocks: Iterable[Floats] | None = None) -> Floats:
     present, count = target.present, len(target.evaluator.numbers)
     refuse_excess([(target.report, present.size)], count)
     draws = np.zeros((count, *present.shape))
-    draws[:, present] = np.concatenate(list(target.blocks()), axis=1)
+    draws[:, present] = np.concatenate(list(blocks or target.blocks()), axis=1)
     return draws.reshape(chains, count // chains, *present.shape)

@@ -18,11 +18,20 @@ from ppl.diagnostics import Diagnostic, PplError
 from ppl.forward.aggregates import circular_aggregates
 from ppl.forward.evaluation import Counterparts, Evaluator, Fetch, failing, spread
 from ppl.forward.outcomes import find_outcomes
-from ppl.forward.redrawing import Redrawing
+from ppl.forward.redrawing import Redrawing, declaration
 from ppl.forward.truth import BAD_TRUTH, chosen_values
 from ppl.inference.engine import infer
 from ppl.ir import Node
-from ppl.ir.model import Factor, Observation, Requirement, Statement, Variable, expressions
+from ppl.ir.model import (
+    Factor,
+    Observation,
+    Requirement,
+    Statement,
+    Variable,
+    data_cell,
+    expressions,
+    source_key,
+)
 from ppl.planning import planner
 from ppl.progress import Silent
 from ppl.recursion import deep_recursion
@@ -125,11 +134,25 @@ class Prior:
                 message = f"this weighs the values of `{name}`, so they cannot be drawn forward"
                 hint = "put what it says of them into their distribution"
                 raise PplError(Diagnostic(NO_RUN, message, statement.span, hint))
+            self._note_weighed_data(statement)
         walls = [s for s in moving if isinstance(s, Requirement) and not s.advisory]
         walls = [s for s in walls if cells.isdisjoint(self.ancestors(expressions(s)))]
         conditions = [s for s in walls if s.code == _CONDITION]
         if weights or (conditions and self._seldom_hold(conditions)):
             self._infer([*weights, *conditions], walls)
+
+    def _note_weighed_data(self, statement: Statement) -> None:
+        """A `factor` on columns of the data may be their likelihood, which cannot be drawn from."""
+        nodes = ir.postorder(expressions(statement))
+        keys = dict.fromkeys(source_key(n) for n in nodes if n.op == "get" and data_cell(n))
+        schema = self.problem.model.schema
+        if weighed := [key for key in keys if declaration(schema, key)[0].dimension is None]:
+            names = ", ".join(f"`{key}`" for key in weighed)
+            if not self.redrawing.cells:
+                message = f"only this statement speaks of {names}, so there is nothing to draw"
+                hint = "give the data a distribution with `~`, be it a `dist` of your own"
+                raise PplError(Diagnostic(NO_RUN, message, statement.span, hint))
+            self.notes.append(f"Line {statement.span.line} weighs {names}, which is not redrawn.")
 
     def _seldom_hold(self, conditions: Sequence[Requirement]) -> bool:
         holding = ir.conjunction(ir.reduce_over("and", c.indices, holds(c)) for c in conditions)

@@ -1,7 +1,7 @@
 """A model whose observed cells are variables like any other, so that it can run forward."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -15,6 +15,7 @@ from ppl.binding.failures import Test, requirement_test
 from ppl.binding.problem import Problem
 from ppl.check.values import size_node
 from ppl.data.dataset import Dataset, Mask
+from ppl.diagnostics import Diagnostic, PplError
 from ppl.forward.aggregates import Kept
 from ppl.forward.outcomes import Outcome, composed
 from ppl.forward.truth import held_at
@@ -64,6 +65,19 @@ def declaration(schema: Schema, key: str) -> tuple[CellType, tuple[Dimension | N
     return column.type, (rows, *[column.group] * bool(column.group))
 
 
+def may_be_reached(
+    problem: Problem, visits: Sequence[definedness.Visit], shape: Sequence[Node]
+) -> Mask:
+    """The elements that some visit reaches, if every condition on an unknown holds."""
+    visits, is_fixed = definedness.possible(visits, problem.dependence), problem.dependence.is_fixed
+    is_placed = all(is_fixed(node) for visit in visits for node in (*visit.at, *visit.indices))
+    if not is_placed or definedness.reaches_each_once(visits, shape):
+        return np.ones(problem.whole_numbers(shape), bool)
+    at = [ir.fresh_index(size) for size in shape]
+    (counts,) = problem.evaluate([ir.tabulate(at, definedness.counter(visits, shape)(*at))])
+    return np.asarray(counts > 0)
+
+
 class Cells(NamedTuple):
     """An observed column or data value. Its `variable` is zero where no `~` is reached."""
 
@@ -101,16 +115,20 @@ class Redrawing:
         for prepare in filter(None, (outcome.prepare for outcome in outcomes)):
             prepare(problem)
         self._build({})
-        self.reachable = self._reachable()
+        self.reachable = {
+            key: may_be_reached(problem, self._visits(key), cells.source.shape)
+            for key, cells in self.cells.items()
+        }
         unread = {key: ~mask | (kept or {}).get(key, False) for key, mask in self.reachable.items()}
-        if masks := {key: problem.provide(np.asarray(m)) for key, m in unread.items() if m.any()}:
-            self._build(masks)
+        masks = {key: problem.provide(np.asarray(m)) for key, m in unread.items() if m.any()}
+        if masks:
+            self._build(masks, as_given=[key for key in masks if unread[key].all()])
 
     @property
     def variables(self) -> list[Variable]:
         return [cells.variable for cells in self.cells.values()]
 
-    def _build(self, unread: Mapping[str, Node]) -> None:
+    def _build(self, unread: Mapping[str, Node], as_given: Collection[str] = ()) -> None:
         self.cells = {key: self._cells(key) for key in dict.fromkeys(o.key for o in self._outcomes)}
 
         def read(cells: Cells, at: Sequence[Node]) -> Node:
@@ -119,7 +137,7 @@ class Redrawing:
             is_unread = ir.ne(ir.get(mask, *at), 0)
             return ir.select(is_unread, ir.get(cells.source, *at), cells.stored(at))
 
-        sources = {cells.source: cells for cells in self.cells.values()}
+        sources = {cells.source: cells for key, cells in self.cells.items() if key not in as_given}
 
         def whole(node: Node) -> Node:
             if node not in sources or not node.shape:
@@ -181,18 +199,12 @@ class Redrawing:
             copy.span, copy.loops, copy.guard, variable, at, copy.elements, law, order=copy.order
         )
 
-    def _reachable(self) -> dict[str, Mask]:
-        arrays, dependence = self.problem.dataset.arrays, self.problem.dependence
-        found = {key: np.ones(arrays[key].shape, bool) for key in self.cells}
-        counts = {}
-        for key, cells in self.cells.items():
-            visits = definedness.possible(self._visits(key), dependence)
-            is_placed = all(dependence.is_fixed(n) for v in visits for n in (*v.at, *v.indices))
-            if is_placed and not definedness.reaches_each_once(visits, cells.source.shape):
-                at = [ir.fresh_index(size) for size in cells.source.shape]
-                counts[key] = ir.tabulate(at, definedness.counter(visits, cells.source.shape)(*at))
-        values = self.problem.evaluate(list(counts.values()))
-        return found | {key: np.asarray(n > 0) for key, n in zip(counts, values, strict=True)}
+    def refuse_resized_unknowns(self) -> None:
+        """The draws of a fit do not suit an unknown whose size follows new cells."""
+        for variable in self.problem.model.unknowns:
+            if not all(map(self.problem.dependence.is_fixed, variable.shape)):
+                message = f"how many elements `{variable.name}` has depends on cells that are drawn"
+                raise PplError(Diagnostic("E0521", message, variable.span))
 
     def _visits(self, key: str) -> list[definedness.Visit]:
         visits = list(map(definedness.visit_of, self.cells[key].variable.draws))

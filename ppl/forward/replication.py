@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl import ir
-from ppl.analysis.definedness import counter, possible
 from ppl.backend.kernel import Floats
 from ppl.data.dataset import Mask
 from ppl.diagnostics import PplError
 from ppl.forward.aggregates import circular_aggregates
 from ppl.forward.evaluation import Counterparts, Evaluator, spread
 from ppl.forward.outcomes import Outcome, find_outcomes
-from ppl.forward.redrawing import Redrawing, empty_cells
+from ppl.forward.redrawing import Redrawing, empty_cells, may_be_reached
 from ppl.inference.sample import Sample
 from ppl.ir.model import cell_source
 from ppl.ir.schema import CellType
@@ -44,6 +43,7 @@ def replicate(
     redrawing = Redrawing(
         problem, problem.checked, outcomes, circular_aggregates(problem.checked, outcomes)
     )
+    redrawing.refuse_resized_unknowns()
     unknowns = [redrawing.copy_of(variable) for variable in problem.checked.unknowns]
     evaluator = Evaluator(
         problem,
@@ -76,10 +76,5 @@ def _was_observed(sample: Sample, outcomes: Sequence[Outcome], key: str) -> Mask
     """Under the data's own values of the cells in the conditions."""
     problem, own = sample.problem.for_one_run(), [o for o in outcomes if o.key == key]
     problem.use(problem.checked)
-    visits = [outcome.visit for outcome in own]
-    if not all(problem.dependence.is_fixed(n) for v in visits for n in (*v.at, *v.indices)):
-        return np.ones((), bool)
     shape = cell_source(own[0].cell)[0].shape
-    at = [ir.fresh_index(size) for size in shape]
-    count = counter(possible(visits, problem.dependence), shape)(*at)
-    return problem.evaluate([ir.tabulate(at, count)])[0] > 0
+    return may_be_reached(problem, [outcome.visit for outcome in own], shape)

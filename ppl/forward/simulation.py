@@ -23,7 +23,7 @@ from ppl.forward.redrawing import Cells, declaration, empty_cells, with_cells
 from ppl.inference.reporting import described
 from ppl.ir import Node
 from ppl.ir.model import Draw
-from ppl.ir.schema import Dimension, Schema
+from ppl.ir.schema import Dimension, Schema, column_key, first_key
 from ppl.recursion import deep_recursion
 from ppl.results import posterior
 from ppl.results.elements import Elements
@@ -102,6 +102,7 @@ class Simulator:
                 stored = ir.select(redrawing.is_drawn(key, at), stored, ir.NAN)
             self._nodes.append(ir.tabulate(at, stored))
             self._tests += _range_tests(cells)
+        self._tests += self._order_tests()
         self._tests += self._quoted_label_tests() if readable else ()
         self._nodes += [ir.tabulate(report.indices, report.element) for report in prior.reports]
         if obstacles := prior.obstacles([*self._nodes, *(test.failing for test in self._tests)]):
@@ -130,6 +131,29 @@ class Simulator:
         dimensions = (cells.type.dimension for cells in self.redrawing.cells.values())
         schema = self._given.checked.schema
         return {d.name for d in dimensions if d and not _spelled(schema, dataset, d).all()}
+
+    def _order_tests(self) -> Iterator[Test]:
+        """The model saw the rows in their present order, so new cells must leave them in it."""
+        for table in self._prior.problem.model.schema.tables.values():
+            by, order = (
+                self.redrawing.cells.get(column_key(table.name, name or ""))
+                for name in (table.by, table.order)
+            )
+            if by:
+                message = f"`{table.by}` groups the rows of `{table.name}`, so it cannot be redrawn"
+                raise PplError(Diagnostic("E0521", message, by.variable.span))
+            if order:
+                (size,) = order.source.shape
+                row = ir.fresh_index(size)
+                firsts = ir.input_(first_key(table.name), ir.BOOL, [size])
+                is_first = ir.get(firsts, row) if table.by else ir.eq(row, 0)
+                is_later = ir.lt(
+                    order.stored([ir.clamp(ir.sub(row, 1), size)]), order.stored([row])
+                )
+                message = f"`{table.order}` orders the rows, but its draws are not in order"
+                cause = Diagnostic(NO_RUN, message, order.variable.span)
+                failing = ir.reduce("or", row, ir.not_(ir.or_(is_first, is_later)))
+                yield Test([], failing, [], partial(replace, cause))
 
     def _quoted_label_tests(self) -> Iterator[Test]:
         """A label that the model names has to be in the data, for the data to be read back."""

@@ -129,6 +129,7 @@ def test_counts_follow_the_beta_binomial():
     [
         "(r.x - mean(rows.x)) / sd(rows.x)",
         "(r.x - sum(rows.x) / len(rows)) * 2 / (max(rows.x) - min(rows.x))",
+        "_centred[r] / sqrt(sum(_centred^2) / 2)",
         "r.x - mean(o.x for o in rows where o.g == r.g)",
     ],
 )
@@ -136,6 +137,7 @@ def test_aggregates_keep_their_fitted_values(centred):
     text = f"""
     dim G
     data rows {{ g: G, x: real, y: real }}
+    for r in rows {{ let _centred[r] = r.x - mean(rows.x) }}
     b ~ Normal(0, 1)
     for r in rows {{ r.y ~ Normal(b * ({centred}), 1) }}
     """
@@ -371,3 +373,58 @@ def test_the_command_gives_the_same_from_a_saved_fit_as_from_the_data(tmp_path, 
     assert "never saw" in pplc(*common, "--fit", "m.fit")
     assert "E0705" in pplc(*common, "--fit", "m.fit", "--table", "new.csv", status=2)
     assert "E0701" in pplc(*common, status=2)
+
+
+def test_made_up_rows_go_on_from_keys_that_order_the_table():
+    text = "data years { year: key, y: real } order year\nyears.y ~ Normal(0, 1)"
+    prediction = fitted(text, {"year": [2010, 2000], "y": [0.0, 1]}).predict(rows=2)
+    assert prediction.labels("years.y") == (["2020", "2030"],)
+
+
+def test_rows_that_the_model_skips_for_want_of_an_outcome_are_predicted_after_a_refit():
+    text = """
+    data rows { y: real }
+    mu ~ Normal(0, 1)
+    for r in rows where not is_missing(r.y) { own ~ Normal(mu, 1); r.y ~ Normal(own, 1) }
+    """
+    prediction = fitted(text, {"y": [4.0]}).predict(
+        {"y": [8, None]}, refit=True, draws=DRAWS, seed=1
+    )
+    assert_normal(prediction, "rows.y", [3], np.sqrt(2.5))
+
+
+def test_a_mode_predicts_the_noise_alone():
+    fit = ppl.compile(GROUPS).fit(OLD, method="map", seed=1)
+    prediction = fit.predict({"g": ["b"], "x": [0]}, seed=1)
+    assert prediction.approximate
+    assert prediction["rows.y"].std() == pytest.approx(1, abs=0.1)
+
+
+def test_the_given_part_of_a_vector_tells_of_the_rest():
+    text = """
+    dim Part = 2
+    data rows { x: real[Part] }
+    for r in rows { r.x ~ MvNormal([0, 0], [[1, 0.8], [0.8, 1]]) }
+    """
+    fit = fitted(text, {"x_0": [0.0], "x_1": [0.0]})
+    prediction = fit.predict({"x_0": [2.0], "x_1": [None]}, draws=DRAWS, seed=1)
+    row = prediction.table().row(0, named=True)
+    assert (row["x_1_mean"], row["x_1_sd"]) == pytest.approx((1.6, 0.6), abs=0.04)
+
+
+def test_unknowns_whose_number_follows_a_cell_need_that_cell():
+    text = """
+    data rows { n: int, y: real }
+    for r in rows {
+      r.n ~ Poisson(3)
+      for k in 0..r.n { part ~ Normal(0, 1) }
+      r.y ~ Normal(r.n, 1)
+    }
+    """
+    fit = fitted(text, {"n": [1, 3], "y": [0.0, 3]})
+    assert_normal(fit.predict({"n": [4]}, seed=1), "rows.y", [4], 1)
+    assert refusal(fit, rows=1).code == "E0521"
+
+
+def test_no_new_rows_give_an_empty_table(groups):
+    assert groups.predict(pl.DataFrame(OLD).clear()).table().is_empty()

@@ -202,6 +202,8 @@ def test_a_factor_shapes_the_prior_given_the_chosen_values():
 
 def test_evidence_that_cannot_be_honoured_is_refused():
     assert refusal(MEAN + "factor sum(rows.y)").code == "E0522"
+    likelihood = MEAN.replace("r.y ~ Normal(mu, 1)", "factor -(r.y - mu)^2")
+    assert refusal(likelihood, {"y": [1.0]}).code == "E0522"
     assert refusal(MEAN + "observe all(r.y > 50 for r in rows)").code == "E0522"
 
 
@@ -307,3 +309,13 @@ def test_draws_from_the_prior_leave_out_what_is_improper():
     draws = prior_draws(bound.problem)
     assert set(draws) == {"mu", "c"}
     assert_standard_normal((draws["mu"] - 3) / 2)
+
+
+def test_a_column_that_orders_the_rows_must_be_drawn_in_order():
+    start = "data calls { at: real } order at\n"
+    gaps = (
+        start + "for c in calls where not first(c) { observe c.at - prev(c).at ~ Exponential(2) }"
+    )
+    times = simulated(gaps, rows=1000).data["calls"]["at"]
+    assert stats.kstest(2 * np.diff(times), "expon").pvalue > 1e-3
+    assert refusal(start + "calls.at ~ Exponential(2)", rows=1000).code == "E0522"
