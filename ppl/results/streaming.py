@@ -180,7 +180,7 @@ class Stream:
         """From the batches that are complete."""
         found = np.full((3, self._elements), np.nan)
         length = self._batch_length
-        layout = self._elements, self._chains, self.draws // length
+        layout = self._elements, self._chains, self.draws // length, length
 
         def measure(span: range) -> None:
             series, first = np.empty(layout[1] * layout[2]), span.start
@@ -188,10 +188,10 @@ class Stream:
             sums, tails = _from(self._sums, first), _from(self._tails, first)
             _native("batch_spreads")(sums, len(span), *layout, series, variances, betweens)
             if self._tails.size:
-                _native("tail_times")(tails, len(span), *layout, length, series, times)
+                _native("tail_times")(tails, len(span), *layout, series, times)
 
         if self.draws >= 4:
-            found[0] = length**2 * variance
+            found[0] = variance
             in_spans(measure, self._elements, _TILE_VALUES, self._threads)
         return found
 

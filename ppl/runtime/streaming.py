@@ -180,21 +180,23 @@ def _centre(series: Pointer, count: int) -> float:
 
 
 @kernel
-def _batch_variance(series: Pointer, chains: int, batches: int, utmost: float) -> float:
-    """Of centred sums (batch, chain), with the covariances that stand out from the noise.
+def _batch_variance(series: Pointer, chains: int, batches: int, length: int, own: float) -> float:
+    """Of centred sums (batch, chain) of draws whose `own` variance is known, with the covariances.
 
     Chains that stay apart are correlated at every lag, and so count as one batch each.
-    `utmost` is what the variance would be if the draws in each batch were equal.
     """
     count = chains * batches
     squares = _products(series, count, 0)
+    memory = squares / (count * length * own)
     time = 1.0
-    # Batches that average out most of the variance are too long to be correlated.
-    for lag in range(1, batches if squares > 0.15 * count * utmost else 1):
+    # Batches that are far longer than the draws' memory can be correlated only by chance.
+    for lag in range(1, batches if memory > 0.15 * length else 1):
         correlation = _products(series, count, lag * chains) / squares
         if not correlation > (2.5 if lag == 1 else 0.5) / math.sqrt(count):
             break
         time += 2.0 * correlation
+    # Neighbours share about this much across their border, even if noise hides it.
+    time = max(time, 1.0 + 0.5 * (memory - 1.0) / length)
     return squares * time / max(count - time, 0.5 * count)
 
 
@@ -218,16 +220,17 @@ def batch_spreads(
     width: int,
     chains: int,
     batches: int,
+    length: int,
     series: Pointer,
     variances: Pointer,
     betweens: Pointer,
 ) -> None:
-    """At first `variances` holds the utmost ones."""
+    """At first `variances` holds those of the draws."""
     for element in range(count):
         for k in range(batches * chains):
             series[k] = sums[k * width + element]
         _centre(series, batches * chains)
-        variances[element] = _batch_variance(series, chains, batches, variances[element])
+        variances[element] = _batch_variance(series, chains, batches, length, variances[element])
         betweens[element] = _between_halves(series, chains, batches)
 
 
@@ -250,8 +253,8 @@ def tail_times(
                 series[k] = tails[k * width + element] // unit % _UPPER
             share = _centre(series, batches * chains) / (batches * chains * length)
             if share > 0.0:
-                independent = length * share * (1.0 - share)
-                time = _batch_variance(series, chains, batches, length * independent) / independent
+                own = share * (1.0 - share)
+                time = _batch_variance(series, chains, batches, length, own) / (length * own)
                 times[element] = max(times[element], time)
 
 
@@ -262,6 +265,6 @@ EXPORTS = {
     "count_below": (count_below, "void(f8*,f8*,i8,i8,f8*,i8)"),
     "read_quantile": (read_quantile, "void(f8*,f8*,i8,i8,f8,f8*)"),
     "move_edges": (move_edges, "void(f8*,f8*,i8,i8,f8*,f8*)"),
-    "batch_spreads": (batch_spreads, "void(f8*,i8,i8,i8,i8,f8*,f8*,f8*)"),
+    "batch_spreads": (batch_spreads, "void(f8*,i8,i8,i8,i8,i8,f8*,f8*,f8*)"),
     "tail_times": (tail_times, "void(u4*,i8,i8,i8,i8,i8,f8*,f8*)"),
 }

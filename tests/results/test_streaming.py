@@ -57,15 +57,15 @@ def test_a_point_mass_is_a_quantile():
 
 @pytest.mark.parametrize("memory", [-0.3, 0.0, 0.5, 0.9])
 def test_errors_and_sizes_agree_with_theory_and_with_stored_draws(memory):
-    draws = autoregression(memory, (4, 1000, 400))
+    draws = autoregression(memory, (4, 1024, 400))
     found, stored = streamed(draws).statistics(), summarise(draws)
-    assert np.median(found.ess_bulk) == pytest.approx(4000 * (1 - memory) / (1 + memory), rel=0.15)
+    assert np.median(found.ess_bulk) == pytest.approx(4096 * (1 - memory) / (1 + memory), rel=0.15)
     assert np.std(found.mean / found.mcse_mean) == pytest.approx(1, abs=0.12)
     assert np.median(found.ess_tail / stored.ess_tail) == pytest.approx(1, abs=0.25)
-    halves = draws.reshape(8, 500, -1)
+    halves = draws.reshape(8, 512, -1)
     within = halves.var(axis=1, ddof=1).mean(axis=0)
-    rhat = np.sqrt(499 / 500 + halves.mean(axis=1).var(axis=0, ddof=1) / within)
-    assert np.mean(found.rhat - 1) == pytest.approx(np.mean(rhat - 1), rel=0.1, abs=1e-4)
+    rhat = np.sqrt(511 / 512 + halves.mean(axis=1).var(axis=0, ddof=1) / within)
+    np.testing.assert_allclose(found.rhat, rhat)
 
 
 def test_chains_that_stay_apart_or_drift_are_worth_few_draws():
