@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,8 @@ def open_checkpoint(path: Path, density: Density, settings: Settings) -> Checkpo
     arrays = sorted(dataset.arrays.items())
     # Comments and blank lines count too, since random keys are made from places in the text.
     texts = dict.fromkeys(span.source.text for span in spans)
-    options = {f"`{name}`": value for name, value in asdict(settings).items()}
-    del options["`threads`"], options["`checkpoint`"]
+    options = {f"`{name}`": value for name, value in vars(settings).items()}
+    del options["`threads`"], options["`checkpoint`"], options["`elsewhere`"]
     identity = {
         "version of pplc": [VERSION, _digest(FIELDS)],
         "model": _digest(texts),

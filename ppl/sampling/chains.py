@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -27,6 +27,7 @@ from ppl.runtime.chain import (
     STOP,
     YIELD,
 )
+from ppl.sampling import legs
 from ppl.sampling.chain_memory import ChainMemory
 from ppl.sampling.landmarks import in_minor_modes
 from ppl.sampling.lengths import first_length
@@ -72,6 +73,7 @@ class Chains:
         self.warmup, self._pace, self._planned = Warmup(), Pace(), 0
         self.spill: Spill | None = None
         self.saver: Saver | None = None
+        self._window: tuple[Floats, int] | None = None
         self._kernel = load_library("sampler").function("run")
         self.members = [ChainMemory(target, settings, index) for index in range(settings.chains)]
         self.positions = np.empty((settings.chains, 0, len(self.members[0].row)))
@@ -214,6 +216,7 @@ class Chains:
             self._report()
 
     def _draw_into(self, rows: Floats, start: int, end: int, divergence_limit: int) -> None:
+        self._window = rows, start
         for member, own, reports in zip(self.members, rows, self.reports, strict=True):
             member.point_at("positions", own)
             member.point_at("reports", reports)
@@ -269,6 +272,9 @@ class Chains:
         while waiting:
             if saver and saver.is_due:
                 saver.save()
+            if self._settings.elsewhere:
+                self._run_elsewhere(self._settings.elsewhere, waiting)
+                continue
             self._pausing, self._busy[0] = False, self._threads
             workers = [self._pool.submit(self._work, waiting) for _ in range(self._threads)]
             try:
@@ -279,6 +285,22 @@ class Chains:
                     wait(workers)
                     saver.save()
                 raise
+
+    def _run_elsewhere(
+        self, run: Callable[[list[legs.Leg]], Iterable[legs.Leg]], waiting: deque[ChainMemory]
+    ) -> None:
+        rows, start = self._window or (self.positions, 0)
+        turns = [
+            (member, own[max(member.state.drawn - start, 0) :], reports[member.state.drawn :])
+            for member, own, reports in zip(self.members, rows, self.reports, strict=True)
+            if member in waiting
+        ]
+        sent = [legs.setting_out(self._target, *turn) for turn in turns]
+        for turn, leg in zip(turns, run(sent), strict=True):
+            legs.arrive(leg, *turn)
+            if not leg.has_work_left:
+                waiting.remove(turn[0])
+            self._report()
 
     def _watch(self, workers: list[Future[None]], waiting: deque[ChainMemory]) -> None:
         while wait(workers, _POLL_SECONDS).not_done:

@@ -1,8 +1,10 @@
 """The options of a Markov chain run. Loads no NumPy."""
 
 import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ppl.diagnostics import Diagnostic, PplError
 
@@ -29,6 +31,8 @@ class Settings:
     memory: float = 1.0
     keep: tuple[str, ...] = ()
     checkpoint: Path | None = None
+    # Advances the chains' `legs` in other processes, in place of threads.
+    elsewhere: Callable[[list[Any]], Iterable[Any]] | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (("method", METHODS), ("metric", METRICS)):
