@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from ppl.approximate.centring import settle_coordinates
 from ppl.approximate.checking import draws_per_chain
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.inference.budget import MAX_DRAW_BYTES
 from ppl.inference.density import Density
 from ppl.inference.protocol import Draws, Engine, LogDensity, Request
 from ppl.native.crew import spare_threads
@@ -31,6 +32,12 @@ def run_engine(engine: Engine, density: Density, settings: Settings, progress: P
     if not density.dimension:
         message = f"the method `{engine.name}` has nothing to do: its unknowns have no elements"
         raise PplError(Diagnostic("E0502", message, hint="leave out `--method`"))
+    # Weighting holds the proposals beside the draws.
+    held = 2 * settings.chains * (settings.draws or 0) * density.dimension
+    if engine.kind != "mode" and 8 * held > MAX_DRAW_BYTES:
+        message = f"{settings.chains} chains of {settings.draws:,} draws of "
+        message += f"{density.dimension:,} coordinates do not fit in memory"
+        raise PplError(Diagnostic("E0652", message, hint="ask for fewer draws"))
     # Spare cores share each long gradient, or else take gradients of their own.
     helpers = (settings.threads - 1) * density.is_shared
     public = LogDensity(density, settings.threads - helpers)

@@ -163,3 +163,8 @@ def test_a_seed_gives_the_same_draws_at_any_thread_count(method):
 def test_a_refusal(source, method, code, words):
     found = posteriors.refusal(source, method)
     assert found.code == code and words in found.message
+
+
+def test_too_many_draws_are_refused_at_once():
+    with pytest.raises(ppl.PplError, match="E0652"):
+        fit("x ~ Normal(0, 1)", "laplace", draws=10**9)
