@@ -27,7 +27,7 @@ from ppl.experiment.tally import Tallies
 from ppl.groups.executor import executor
 from ppl.options import check_options, chosen_seed, thread_count
 from ppl.progress import Progress, Silent
-from ppl.results.output import refuse_overwriting
+from ppl.results.output import check_writable, refuse_overwriting
 from ppl.results.posterior import Finding, PlanStep, Posterior
 
 FilePath = str | os.PathLike[str]
@@ -49,6 +49,7 @@ def analyse_experiment(
     state: FilePath | None = None,
     known: str | None = None,
     drop_mixed: bool = False,
+    empty_is_zero: bool = False,
     report: FilePath | None = None,
     cluster: str | None = None,
     seed: int | None = None,
@@ -65,7 +66,7 @@ def analyse_experiment(
         raise PplError(
             Diagnostic("E0701", f'`known` must be "add" or "replace", not {known!r:.60}')
         )
-    request = Request(arm, unit, _texts(metrics), _texts(ratios), _texts(quantiles))
+    request = Request(arm, unit, _texts(metrics), _texts(ratios), _texts(quantiles), empty_is_zero)
     fitted = api.load(model) if model else api.compile(standard_model(), "stdlib/experiment.ppl")
     past = History([] if history is None else history if isinstance(history, list) else [history])
     if (data is None or arm is None) and not (state and os.path.exists(state)):
@@ -168,6 +169,7 @@ def _incomplete() -> PplError:
 
 def _check_outputs(inputs: list[Path], state: FilePath | None, report: FilePath | None) -> None:
     if state:
+        check_writable(Path(state))
         refuse_overwriting(Path(state), inputs)
     if report:
         from ppl.report.destination import check_page
@@ -186,6 +188,9 @@ def _require_same_layout(layout: Layout, request: Request, state: str) -> None:
         if given is not None and folded(given) != folded(stored or ""):
             message = f"this state was started with {quoted(stored) if stored else 'no column'}"
             raise PplError(Diagnostic("E0763", f"{message} as its {role}", None, hint, state))
+    if request.empty_is_zero and not layout.empty_is_zero:
+        message = "this state was started without `--empty-is-zero`"
+        raise PplError(Diagnostic("E0763", message, None, hint, state))
     for metric in request.named_metrics(layout.columns):
         if metric not in layout.metrics:
             message = f"this state was started without the metric {quoted(metric.name)}"

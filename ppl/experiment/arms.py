@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ppl.data.labels import natural_sort, plain_integers
-from ppl.data.problems import Code, listed, quoted, refusal
+from ppl.data.labels import natural_sort
+from ppl.data.problems import listed, quoted
 from ppl.diagnostics import Diagnostic, PplError, did_you_mean
 from ppl.native.library import load_library
 
@@ -31,10 +31,6 @@ class SampleRatio(NamedTuple):
 def control_first(sizes: Mapping[str, int], column: str, control: str | None) -> dict[str, int]:
     """The arms that have units."""
     labels = natural_sort(pl.Series([arm for arm in sizes if sizes[arm]], dtype=pl.String))
-    alike = labels.filter(plain_integers(labels).str.to_lowercase().is_duplicated())
-    if len(alike):
-        message = f"{listed(alike, len(alike))} could be one arm, or several"
-        raise refusal(Code.LOOKALIKE_LABELS, message, hint="spell each arm in one way")
     if len(labels) < 2:
         found = f"only {quoted(labels[0])}" if len(labels) else "none"
         raise _mistake(f"an experiment takes two arms or more, and {quoted(column)} has {found}")

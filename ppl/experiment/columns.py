@@ -27,6 +27,7 @@ class Request(NamedTuple):
     metrics: Sequence[str]
     ratios: Sequence[str]
     quantiles: Sequence[str]
+    empty_is_zero: bool
 
     def named_metrics(self, columns: Sequence[str]) -> list[Metric]:
         return [
@@ -53,23 +54,24 @@ def choose_layout(table: OpenTable, request: Request) -> tuple[Layout, list[str]
         passed_over = [name for name in others if name not in used]
     if not metrics:
         hint = "a metric is a column of numbers, or of true and false; `--metric` names one"
-        raise _mistake("the data has no metric", hint)
+        raise _mistake("the data has no rows, or no metric", hint)
     by_name: dict[str, Metric] = {}
     for metric in metrics:
         if by_name.setdefault(metric.name, metric) != metric:
             raise _mistake(f"two metrics would be named {quoted(metric.name)}", "rename the column")
-    return Layout(arm, unit[0] if unit else None, tuple(by_name.values())), passed_over
+    chosen = tuple(by_name.values())
+    return Layout(arm, unit[0] if unit else None, chosen, request.empty_is_zero), passed_over
 
 
 def _numeric(table: OpenTable, arm: str, names: list[str]) -> set[str]:
     """Those whose first filled cells are mostly numbers, so that a stray word is an error later."""
-    numeric, undecided = set(), names
-    for batch in typed_batches(table, dict.fromkeys([arm, *names], "text")):
-        samples = {name: _sample(batch.frame[name]) for name in undecided}
-        numeric |= {name for name, cells in samples.items() if _are_numbers(cells)}
-        if not (undecided := [name for name, cells in samples.items() if cells.is_empty()]):
-            break
-    return numeric
+    for batch in typed_batches(table, dict.fromkeys([arm, *names], "text")) if names else ():
+        samples = {name: _sample(batch.frame[name]) for name in names}
+        empty = [name for name, cells in samples.items() if cells.is_empty()]
+        if len(empty) < len(names):
+            numeric = {name for name, cells in samples.items() if _are_numbers(cells)}
+            return numeric | _numeric(table, arm, empty)
+    return set()
 
 
 def _sample(cells: pl.Series) -> pl.Series:

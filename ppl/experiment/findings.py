@@ -59,9 +59,13 @@ def of_metrics(
         yield Finding(f"The normal approximation is doubtful for `{metric.name}`: {metric.doubt}.")
     yield from _about(doubted[_DOUBTS_LISTED:], "It is doubtful for {} too.")
     yield from _about(
-        (m for m in usable if sum(m.units) < sum(sizes.values())),
+        (m for m in usable if len(m.arms) < len(sizes)),
+        "An arm with under two values was left out of {}.",
+    )
+    yield from _about(
+        (m for m in usable if sum(m.units) < sum(sizes[arm] for arm in m.arms)),
         "Units with no value were left out of {}.",
-        "If an empty cell means 0, write 0 there.",
+        "If an empty cell means 0, pass `--empty-is-zero`.",
     )
     yield from _about(
         (m for m in usable if not m.has_lift),

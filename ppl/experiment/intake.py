@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.data.batches import OpenTable
 from ppl.data.dataset import Integers
-from ppl.data.problems import and_more, quoted
+from ppl.data.problems import and_more, listed, quoted
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.experiment import units
 from ppl.experiment.reading import Compressed, compress, locate_unit
@@ -180,7 +180,8 @@ class Intake:
             name, place = next(filter(None, found), ("?", None))
             message = f"the unit {quoted(name)} is in more than one arm"
             message += and_more(len(mixed), 1, "unit")
-            hint = "correct the assignment, or leave such units out with `--drop-mixed`"
+            hint = f"the arms are {listed(self.tallies.arms, len(self.tallies.arms))}. "
+            hint += "Correct the assignment, or leave such units out with `--drop-mixed`"
             raise PplError(Diagnostic("E0762", message, hint=hint, place=place))
         earlier_rows = sum(batch.rows for batch in self._rewritten)
         if self.known is None and 0 < earlier_rows <= 2 * self.returning:

@@ -38,6 +38,7 @@ class Layout:
     arm: str
     unit: str | None
     metrics: tuple[Metric, ...]
+    empty_is_zero: bool
 
     @cached_property
     def columns(self) -> list[str]:

@@ -8,6 +8,7 @@ import polars as pl
 
 from ppl.data.batches import Batch, Kind, OpenTable, typed_batches
 from ppl.data.dataset import Integers, Reals
+from ppl.data.labels import plain_integers
 from ppl.data.problems import Code, quoted, refusal
 from ppl.diagnostics import Diagnostic
 from ppl.experiment.layout import Layout
@@ -42,10 +43,10 @@ def compress(
         done.rows += batch.frame.height
         if start >= batch.frame.height:
             continue
-        frame = batch.frame[start:]
+        frame = batch.frame[start:].fill_null(0.0) if layout.empty_is_zero else batch.frame[start:]
         arms = _arm_numbers(frame[layout.arm], done.tallies)
         rows: Reals = frame.select(pl.nth(range(len(layout.columns)))).to_numpy(order="c")
-        keys = hashed(frame[layout.unit]) if layout.unit else np.zeros(len(rows), np.uint64)
+        keys = _keys(frame[layout.unit]) if layout.unit else np.zeros(len(rows), np.uint64)
         if hashing:
             done.hashes.append(keys ^ hashed(pl.Series(list(done.tallies.arms)))[arms] * 3)
             native("hash_rows")(done.hashes[-1], rows, *rows.shape)
@@ -64,9 +65,14 @@ def locate_unit(layout: Layout, table: OpenTable, key: int) -> tuple[str, str] |
     assert layout.unit
     for batch in typed_batches(table, {layout.unit: "label", layout.arm: "label"}):
         ids = batch.frame[layout.unit]
-        if len(rows := np.flatnonzero(hashed(ids) == key)):
+        if len(rows := np.flatnonzero(_keys(ids) == key)):
             return ids[int(rows[0])], batch.locate(int(rows[0]))
     return None
+
+
+def _keys(ids: pl.Series) -> Hashes:
+    """A file in which whole numbers were saved as reals still has the same units."""
+    return hashed(plain_integers(ids) if ids.str.ends_with(".0").any() else ids)
 
 
 def _batches(layout: Layout, table: OpenTable) -> Iterator[Batch]:

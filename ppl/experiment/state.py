@@ -69,7 +69,9 @@ class State:
         try:
             stored = json.loads(row[0])
             metrics = tuple(Metric(*metric) for metric in stored["metrics"])
-            tallies = Tallies(Layout(stored["arm"], stored["unit"], metrics))
+            tallies = Tallies(
+                Layout(stored["arm"], stored["unit"], metrics, stored["empty_is_zero"])
+            )
             rows = self._sql("SELECT dropped_bits, cells FROM tallies ORDER BY arm, series")
             for label, units in stored["arms"]:
                 own = zip(
@@ -86,6 +88,7 @@ class State:
             "arm": layout.arm,
             "unit": layout.unit,
             "metrics": layout.metrics,
+            "empty_is_zero": layout.empty_is_zero,
             "arms": [(label, arm.units) for label, arm in tallies.arms.items()],
             "mixed": mixed,
         }

@@ -1,5 +1,6 @@
 """Simulation-based calibration: the truth behind simulated data ranks uniformly among the draws."""
 
+import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.api import Model
 from ppl.binding.problem import Problem
 from ppl.data.dataset import Dataset
 from ppl.data.problems import counted
@@ -21,7 +21,8 @@ from ppl.forward.outcomes import find_outcomes
 from ppl.forward.simulation import Simulator
 from ppl.groups.executor import Executor
 from ppl.groups.refit import Refitter
-from ppl.ir import model as ir_model
+from ppl.groups.shipping import Shipped
+from ppl.ir.model import Model
 from ppl.ir.schema import missing_key
 from ppl.progress import Progress
 from ppl.recursion import deep_recursion
@@ -48,13 +49,21 @@ class Replication(NamedTuple):
     seed: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class Ranker:
     """Fits a replication, and gives the ranks by name, or else why the fit is of no use."""
 
-    refitter: Refitter
+    model: Shipped
     options: Mapping[str, Any]
     switching: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def refitter(self) -> Refitter:
+        return Refitter(with_quantities(self.model.refitter.model))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker compiles the model for itself."""
+        return Ranker, (self.model, self.options, self.switching)
 
     def fit(self, replication: Replication) -> Fit:
         fit = self.refitter.fit(
@@ -93,7 +102,7 @@ def _spaced(size: int, most: int) -> np.ndarray:
 
 
 @deep_recursion()
-def design(model: ir_model.Model, data: Any, scalars: Mapping[str, object]) -> tuple[Dataset, bool]:
+def design(model: Model, data: Any, scalars: Mapping[str, object]) -> tuple[Dataset, bool]:
     """The covariates and sizes, and whether they had to be made up."""
     if model.unsupported:
         raise PplError(*model.unsupported)
@@ -113,23 +122,20 @@ def calibrate(
     options: Mapping[str, Any],
     progress: Progress,
 ) -> list[Case]:
-    checked = with_quantities(model._checked)
-    simulator = _simulator(checked, given, count, seed)
+    ranker = Ranker(Shipped(model), options)
+    simulator = _simulator(ranker.refitter.model, given, count, seed)
     seeds = np.random.default_rng(seed).integers(2**31, size=count).tolist()
     replications = (
         Replication(simulated.dataset, simulated.variables, own)
         for simulated, own in zip(simulator, seeds, strict=True)
     )
-    ranker, first = (
-        Ranker(Refitter(checked), options),
-        list(itertools.islice(replications, _TRIALS)),
-    )
+    first = list(itertools.islice(replications, _TRIALS))
     trial = _first_fit(ranker, first)
     if any(variable.point for variable in trial.posterior.variables):
         raise PplError(
             Diagnostic("E0771", "a single point has no ranks, so it cannot be calibrated")
         )
-    ranker = replace(ranker, switching=switching_dimensions(trial))
+    ranker.switching = switching_dimensions(trial)
     ranks, refusals = defaultdict[str, list[float]](list), list[str]()
     for done, found in enumerate(pool.map(ranker, itertools.chain(first, replications)), 1):
         if isinstance(found, str):
@@ -151,7 +157,7 @@ def _first_fit(ranker: Ranker, replications: list[Replication]) -> Fit:
     return ranker.fit(replications[-1])
 
 
-def _simulator(model: ir_model.Model, given: Dataset, count: int, seed: int) -> Simulator:
+def _simulator(model: Model, given: Dataset, count: int, seed: int) -> Simulator:
     """A column that is wholly empty is filled first, or the log likelihood would leave it out."""
     masks = (given.arrays.get(missing_key(key)) for key in given.arrays)
     try:

@@ -126,7 +126,7 @@ class _Run(NamedTuple):
             model._checked, self._data_of(path, model), self.scalars
         )
         cases = calibration.calibrate(
-            model,
+            model._checked,
             given,
             pool,
             count=count,

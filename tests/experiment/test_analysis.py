@@ -110,7 +110,7 @@ def test_rows_are_added_up_by_unit_across_files(tmp_path):
         {"user": ids, "arm": ids % 2, "views": 1, "spent": rng.normal(size=9000) * 300}
     )
     events[:4000].write_csv(tmp_path / "part-1.csv")
-    events[4000:].write_csv(tmp_path / "part-2.csv")
+    events[4000:].cast({"user": float}).write_csv(tmp_path / "part-2.csv")
     options = {"ratios": "spent/views", "quantiles": "spent:0.75"}
     found = analysed(tmp_path, unit="user", **options)
     totals = events.group_by("user", "arm").sum().drop("user")
@@ -143,6 +143,9 @@ def test_the_sample_ratio_is_tested():
 def test_awkward_metrics_are_named_and_cost_no_other_its_result():
     frame = users(600).with_columns(
         constant=0.1,
+        tags=pl.concat_list("user", "user"),
+        device=pl.struct("country"),
+        raw=pl.lit(b"\xff"),
         rare=pl.col("user") == 1,
         gaps=pl.when(pl.col("user") % 5 > 0).then("seconds"),
         absent=pl.when(pl.col("arm") == "b").then("seconds"),
@@ -150,6 +153,8 @@ def test_awkward_metrics_are_named_and_cost_no_other_its_result():
     result = analysed(frame, unit="user")
     assert list(result["metrics"]) == ["bought", "seconds", "rare", "gaps"]
     assert result["metrics"]["gaps"]["arms"]["b"]["units"] == 160
+    filled = analysed(frame, metrics="gaps", empty_is_zero=True)["metrics"]["gaps"]["arms"]["b"]
+    assert filled["estimate"] == pytest.approx(frame.filter(arm="b")["gaps"].sum() / 200)
     assert result["variables"]["lift[rare,b]"]["mean"] is None
     for text in ("`constant`: it does not vary", "`rare`: too few non-zero", "left out of `gaps`"):
         assert text in messages(result)

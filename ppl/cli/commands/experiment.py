@@ -66,6 +66,7 @@ def _repeatable(
     help="What new rows do to the totals of a unit in the state.  [default: add]",
 )
 @click.option("--drop-mixed", is_flag=True, help="Leaves out units that are in several arms.")
+@click.option("--empty-is-zero", is_flag=True, help="Takes an empty cell for 0, not for no value.")
 @cluster_option
 @seed_option
 @threads_option

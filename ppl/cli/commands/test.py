@@ -10,7 +10,7 @@ import click
 from ppl.cli.groups import cluster_option
 from ppl.cli.inputs import Data, data_option, set_option
 from ppl.cli.process import Status, show, warn
-from ppl.cli.shared import PATH, json_option, method_option
+from ppl.cli.shared import PATH, json_option, method_option, threads_option
 
 # The first that applies.
 _STATUSES = {
@@ -37,7 +37,7 @@ _STATUSES = {
 @click.option("--draws", type=int, metavar="N", help="Draws a chain, in a first fit.")
 @click.option("--warmup", type=int, metavar="N", help="Warm-up iterations a chain.")
 @click.option("--seed", type=click.IntRange(min=0), default=1, metavar="S", help="The seed.")
-@click.option("--threads", type=int, metavar="T", help="How many threads.  [default: one a core]")
+@threads_option
 @json_option
 def command(
     paths: tuple[Path, ...],
@@ -60,7 +60,7 @@ def command(
     with terminal_progress() as progress:
 
         def tell_result(tested: Tested) -> None:
-            getattr(progress, "clear", lambda: None)()
+            progress.clear()
             warn(tested.warnings)
             if not as_json:
                 show(f"{tested.text(page)}\n")
