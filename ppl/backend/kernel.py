@@ -68,10 +68,21 @@ class Inputs:
         if given.ndim == 0:
             return int(given.view(np.int64))
         if key not in self._padded:
-            copy = padded(given.shape, given.dtype)
-            copy[...] = given
-            self._padded.setdefault(key, copy)
+            self._padded.setdefault(key, as_padded(given))
         return self._padded[key].ctypes.data
+
+
+def as_padded(array: NDArray[Any]) -> NDArray[Any]:
+    """A padded copy, or the array itself if it is one."""
+    room = array.base
+    if isinstance(room, np.ndarray) and room.shape == (array.size + 2 * memory.PADDING,):
+        start = -room.ctypes.data % 64 // 8
+        is_placed = array.flags.c_contiguous and array.ctypes.data == room[start:].ctypes.data
+        if is_placed and not room[start + array.size :].any():
+            return array
+    made = padded(array.shape, array.dtype)
+    made[...] = array
+    return made
 
 
 def padded(shape: Sequence[int], dtype: Any = np.float64) -> NDArray[Any]:
