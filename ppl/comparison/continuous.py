@@ -106,7 +106,7 @@ class Integral:
 
     def marginal(self, normal: bool, priors: Sequence[bool]) -> Marginal:
         """`priors` marks the parts that are the variables' own distributions."""
-        own, others, covered, is_normalised = [], [self._jacobian()], [], True
+        own, others, covered, is_normalised = list[Node](), [self._jacobian()], [], True
         for part, is_prior in zip(self._parts, priors, strict=True):
             found = uses(part, Mentions(self._block))
             where = end_to_end([use.where for use in found])
@@ -168,7 +168,7 @@ class Integral:
         for (variable, element), offset, scale in zip(
             self._elements, self._offsets, self._scales, strict=True
         ):
-            at, rest = [], element
+            at, rest = list[Node](), element
             for size in map(self._problem.resolve_fixed, reversed(variable.shape)):
                 last = len(at) == len(variable.shape) - 1
                 at.append(ir.clamp(rest if last else ir.apply("mod", rest, size), size))

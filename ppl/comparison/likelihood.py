@@ -20,8 +20,8 @@ from ppl.comparison.marginal import Marginal
 from ppl.comparison.points import Points, Seen, Units
 from ppl.data.dataset import Integers
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.forward.evaluation import at_draws
-from ppl.inference.sample import Sample
+from ppl.forward.evaluation import Counterparts, Evaluator, draws_of, spread
+from ppl.inference.sample import MOST_VALUES, Sample
 from ppl.ir import Node
 from ppl.ir.model import Draw, Requirement, Variable
 from ppl.planning.discrete import finite_values
@@ -40,14 +40,14 @@ class Likelihood:
     @deep_recursion()
     def __init__(self, sample: Sample, points: Points, units: Units, sharing: bool = False) -> None:
         self._sharing = sharing
-        self.sample, self.points, self.units = sample, points, units
-        self._problem = problem = sample.problem
+        self._sample, self.points, self.units = sample, points, units
+        self._problem = problem = points.problem
         self._joint = joint = Joint(problem.model)
         needed = set(reachable((v for t in joint.terms for v in t.variables), problem.parents))
         self._unknowns = [variable for variable in problem.model.unknowns if variable in needed]
         for variable in self._unknowns:
             joint.add_prior(variable)
-        self._unit = ir.fresh_index(problem.provide_number(units.count))
+        self._unit = ir.fresh_index(problem.provide_number(units.size))
         self._seen = {seen.observation.order: seen for seen in points.seen}
         self._parts: dict[Term, Part] = {}
         self._taken: dict[Term, Part] = {}
@@ -64,20 +64,25 @@ class Likelihood:
             values.append(iterations.summed(value, chosen, owners[chosen], self._unit))
         self._value = ir.real(ir.total(values))
 
-    @property
-    def affordable_draws(self) -> int:
+    def affordable(self, sample: Sample) -> Sample:
+        """Thinned, if all its draws would take too long or too much memory."""
         terms = sum(m.times * int(mask.sum()) for m in self._marginals for mask in m.covered)
-        most = max(int(_AFFORDABLE_TERMS / max(terms, 1)), _FEWEST_DRAWS)
-        return min(math.prod(self.sample.shape), most)
+        width = sum(map(self._size, self._joint.dependence.unknowns([self._value])))
+        draws = math.prod(sample.shape)
+        step = math.ceil(draws * max(terms / _AFFORDABLE_TERMS, width / MOST_VALUES))
+        step = min(step, draws // _FEWEST_DRAWS)
+        return sample.thinned(step) if step > 1 else sample
 
-    def blocks(self, units: range, draws: int, threads: int) -> Iterator[Floats]:
-        """(draw, unit), over one stretch of so many evenly spaced draws after another."""
+    def blocks(self, sample: Sample, units: range, threads: int) -> Iterator[Floats]:
+        """(draw, unit), over one stretch of draws after another."""
         with deep_recursion():
             offset = ir.fresh_index(self._problem.provide_number(len(units)))
             start = self._problem.provide_number(units.start) if units.start else ir.ZERO
             unit = ir.within(ir.add(start, offset), ir.size_of(self._unit))
             wanted = ir.tabulate([offset], ir.substitute(self._value, {self._unit: unit}))
-        for (block,) in at_draws(self.sample, draws, threads).blocks([wanted]):
+        known, fetch = dict.fromkeys(self._unknowns), Counterparts(sample, self._problem.model)
+        evaluator = Evaluator(self._problem, spread(sample, None), known, fetch, threads=threads)
+        for (block,) in evaluator.blocks([wanted]):
             yield block
 
     def _seen_in(self, term: Term) -> Seen | None:
@@ -168,7 +173,7 @@ class Likelihood:
         if variable.type is not ir.REAL or not is_plain:
             raise Obstacle("it is not always there")
         is_needed = _is_imputed_part(variable)
-        least = 2 if self._sharing else max(self.units.count / 2, 2)
+        least = 2 if self._sharing else max(self.units.size / 2, 2)
         if not is_needed and self._size(variable) < least:
             raise Obstacle("most units have none of its elements")
         if not is_needed and any(draw.law.improper for draw in variable.draws):
@@ -190,11 +195,10 @@ class Likelihood:
         return continuous.is_normal(block, self._joint.mentioning(block))
 
     def _integral(self, block: dict[Variable, continuous.Local], terms: list[Term]) -> Marginal:
-        spreads = {}
-        for variable, draws in zip(block, self.sample.values(list(block)), strict=True):
-            some = draws[0, :100].reshape(len(draws[0, :100]), -1)
-            spreads[variable] = float(np.median(some.std(axis=0)[block[variable].owners != NONE]))
-        spreads = {variable: spread or 1.0 for variable, spread in spreads.items()}
+        some, spreads = self._sample.thinned(math.ceil(self._sample.shape[1] / 25)), {}
+        for variable, draws in zip(block, draws_of(some, list(block)), strict=True):
+            each = draws.reshape(len(draws), -1).std(axis=0)[block[variable].owners != NONE]
+            spreads[variable] = float(np.median(each)) or 1.0
         parts = list(map(self._part, terms))
         priors = [isinstance(t.origin, Draw) and t.origin.variable in block for t in terms]
         integral = continuous.Integral(self._problem, block, spreads, parts, self._unit)

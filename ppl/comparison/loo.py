@@ -14,8 +14,10 @@ from ppl.comparison.iterations import NONE
 from ppl.comparison.likelihood import Likelihood
 from ppl.comparison.points import Points, Units
 from ppl.comparison.psis import Estimates, leave_out
+from ppl.comparison.refitting import bridged, without
 from ppl.data.dataset import Integers
 from ppl.diagnostics import Diagnostic, PplError, did_you_mean
+from ppl.inference.sample import Sample
 from ppl.results import report
 from ppl.results.posterior import Finding
 from ppl.results.text import Page
@@ -36,37 +38,46 @@ class Loo:
     entry for each unit, and `marginalised` names the unknowns that were left out with their units.
     """
 
-    def __init__(self, fit: Fit, points: Points, units: Units) -> None:
+    def __init__(self, fit: Fit, points: Points, units: Units, refit: bool) -> None:
         _require_draws(fit)
         likelihood, self._units = Likelihood(fit.sample, points, units), units
         self.marginalised = tuple(dict.fromkeys(v.name for v in likelihood.marginalised))
-        self.draws = likelihood.affordable_draws
-        found = _estimates(likelihood, fit.threads)
-        self.pointwise, self.pareto_k = found.elpd, found.k
+        sample = likelihood.affordable(fit.sample)
+        self.draws, self.refitted = math.prod(sample.shape), 0
+        self.pointwise, fitted, self.pareto_k = _estimates(likelihood, sample, fit.threads)
         for _ in range(_FURTHER_TRIES):
-            if not 0 < len(self.unreliable) <= _MOST_RETRIED or not self._try_again(fit, points):
+            if not self._try_again(sample, points, fit.threads):
                 break
-        self.elpd, self.se = float(found.elpd.sum()), standard_error(found.elpd)
-        self.p_loo = float(found.fitted.sum()) - self.elpd
-        self.findings = (*_of_fit(fit), *self._of_weights(), *self._of_supports(likelihood))
+        for unit in self.unreliable if refit else ():
+            self._refit(fit, points, unit)
+        self.elpd, self.se = float(self.pointwise.sum()), standard_error(self.pointwise)
+        self.p_loo = float(fitted.sum()) - self.elpd
+        self.findings = (*_of_fit(fit), *self._of_weights(refit), *_of_supports(likelihood))
 
-    def _try_again(self, fit: Fit, points: Points) -> bool:
+    def _try_again(self, sample: Sample, points: Points, threads: int) -> bool:
         """A unit in a small group has a large say in the group's effect, and so wild weights. They
-        are tamed by integrating the effect out. Says whether any unit was."""
-        some, units = self.unreliable, self._units
-        numbers = np.full(units.count + 1, NONE)
-        numbers[some] = np.arange(len(some))
-        few = units._replace(count=len(some), of_point=numbers[units.of_point])
-        likelihood = Likelihood(fit.sample, points, few, sharing=True)
+        are tamed by integrating the effect out. Says whether any unit's were."""
+        if not 0 < len(some := self.unreliable) <= _MOST_RETRIED:
+            return False
+        likelihood = Likelihood(sample, points, self._units.only(some), sharing=True)
         if {variable.name for variable in likelihood.marginalised} <= set(self.marginalised):
             return False
-        found = _estimates(likelihood, fit.threads)
-        better = (found.k < self.pareto_k[some]) & np.isfinite(found.elpd)
-        self.pointwise[some[better]], self.pareto_k[some[better]] = (
-            found.elpd[better],
-            found.k[better],
-        )
+        elpd, _, k = _estimates(likelihood, sample, threads)
+        better = (k < self.pareto_k[some]) & np.isfinite(elpd)
+        self.pointwise[some[better]], self.pareto_k[some[better]] = elpd[better], k[better]
         return len(self.unreliable) < len(some)
+
+    def _refit(self, fit: Fit, points: Points, unit: int) -> None:
+        alone, threads = self._units.only(np.array([unit])), fit.threads
+        if sample := without(points, alone.of_point != NONE, fit.posterior.seed, threads):
+            likelihood = Likelihood(fit.sample, points, alone, sharing=True)
+            logs = (
+                np.concatenate([*likelihood.blocks(likelihood.affordable(own), range(1), threads)])
+                for own in (sample, fit.sample)
+            )
+            if (elpd := bridged(*map(np.ravel, logs))) is not None:
+                self.pointwise[unit], self.pareto_k[unit] = elpd, -math.inf
+                self.refitted += 1
 
     @property
     def unreliable(self) -> Integers:
@@ -78,44 +89,31 @@ class Loo:
         """Whether the fit and every unit's weights can be trusted."""
         return not any(finding.fatal for finding in self.findings)
 
-    def _of_weights(self) -> Iterator[Finding]:
+    def _of_weights(self, refit: bool) -> Iterator[Finding]:
+        if self.refitted:
+            yield Finding(f"Units that were scored by fitting without them: {self.refitted:,}.")
         if not math.isfinite(self.elpd):
             unit = self._units.label(int(np.argmin(np.isfinite(self.pointwise))))
             yield Finding(f"Some draws give `{unit}` no probability at all.", fatal=True)
-        elif len(self.unreliable):
-            worst = self.unreliable[np.argsort(-self.pareto_k[self.unreliable])][:_LISTED]
+        elif len(some := self.unreliable):
+            worst = some[np.argsort(-self.pareto_k[some])][:_LISTED].tolist()
             listed = ", ".join(
-                f"`{self._units.label(int(unit))}` (k = {self.pareto_k[unit]:.2f})"
-                for unit in worst
+                f"`{self._units.label(u)}` (k = {self.pareto_k[u]:.2f})" for u in worst
             )
+            advice = "Look at them for mistakes, or try a model with heavier tails."
+            advice = advice if self.pareto_k.max() >= _HIGHEST_K else "Take more draws."
             yield Finding(
-                f"The score is unreliable, and probably too high, for {len(self.unreliable):,} of "
-                f"{self._units.count:,} units, which the fit leans on heavily: {listed}.",
-                "Look at these for mistakes. If they are real, try a model with heavier tails."
-                if self.pareto_k.max() >= _HIGHEST_K
-                else "Take more draws.",
+                f"The score is unreliable for {len(some):,} of {self._units.size:,} units, which "
+                f"the fit leans on heavily: {listed}.",
+                advice + " `--refit` fits the model again without each." * (not refit),
                 fatal=True,
             )
-
-    def _of_supports(self, likelihood: Likelihood) -> Iterator[Finding]:
-        """No weight can make up for values that the left-out unit itself has ruled out."""
-        dependence = likelihood.sample.problem.dependence
-        for seen in likelihood.points.seen:
-            support = seen.observation.law.support
-            for variable in dependence.unknowns([support.low, support.high]):
-                if variable not in likelihood.marginalised:
-                    yield Finding(
-                        f"`{variable.name}` sets which values line {seen.observation.span.line} "
-                        "allows, so the most extreme of them score too well.",
-                        "Fit the model without those, to see how well it predicts them.",
-                        fatal=True,
-                    )
 
     def frame(self) -> pl.DataFrame:
         """A row for each unit: `unit`, `elpd` and `pareto_k`."""
         import polars as pl
 
-        labels = list(map(self._units.label, range(self._units.count)))
+        labels = list(map(self._units.label, range(self._units.size)))
         return pl.DataFrame({"unit": labels, "elpd": self.pointwise, "pareto_k": self.pareto_k})
 
     def to_dict(self) -> dict[str, Any]:
@@ -126,6 +124,7 @@ class Loo:
             "pareto_k": {"max": finite(self.pareto_k.max()), "unreliable": len(self.unreliable)},
             "marginalised": list(self.marginalised),
             "draws": self.draws,
+            "refitted": self.refitted,
             "ok": self.ok,
         }
 
@@ -136,28 +135,28 @@ class Loo:
         return "\n".join([*lines, *report.listed(self.findings, page)])
 
 
-def _estimates(likelihood: Likelihood, threads: int) -> Estimates:
-    draws, count = likelihood.affordable_draws, likelihood.units.count
-    return leave_out(lambda some: likelihood.blocks(some, draws, threads), count, draws, threads)
+def _estimates(likelihood: Likelihood, sample: Sample, threads: int) -> Estimates:
+    count, draws = likelihood.units.size, math.prod(sample.shape)
+    return leave_out(lambda some: likelihood.blocks(sample, some, threads), count, draws, threads)
 
 
-def loo(fit: Fit, leave_out: str | None) -> Loo:
+def loo(fit: Fit, leave_out: str | None, refit: bool = False) -> Loo:
     points = Points(fit.sample.problem)
-    return Loo(fit, points, units_of([points], leave_out))
+    return Loo(fit, points, units_of([points], leave_out), refit)
 
 
 def units_of(alike: Sequence[Points], leave_out: str | None) -> Units:
     """Any of the models may be the one that knows the groups, but those that do must agree."""
     if leave_out is None:
         return alike[0].singly
-    found = [units for points in alike if (units := points.grouped(leave_out)) and units.count]
+    found = [units for points in alike if (units := points.grouped(leave_out)) and units.size]
     if not found:
         known = list(dict.fromkeys(name for points in alike for name in points.groupings()))
         hint = did_you_mean(leave_out, known) or f"they have: {', '.join(known) or 'none'}"
         message = f"the observations have no dimension `{leave_out}` to be left out by"
         raise PplError(Diagnostic("E0541", message, hint=hint))
     for other in found[1:]:
-        pairs = np.unique(found[0].of_point * (other.count + 1) + other.of_point + 1)
+        pairs = np.unique(found[0].of_point * (other.size + 1) + other.of_point + 1)
         if not len(pairs) == len(np.unique(other.of_point)) == len(np.unique(found[0].of_point)):
             message = f"the models group the observations by `{leave_out}` in different ways"
             raise PplError(Diagnostic("E0541", message))
@@ -167,7 +166,7 @@ def units_of(alike: Sequence[Points], leave_out: str | None) -> Units:
 def left_out(units: Units) -> str:
     kept = int(np.count_nonzero(units.of_point == NONE))
     rest = f" Another {kept:,} rows have no {units.name}, and always stay in." if kept else ""
-    return f"Leaving out each of {units.count:,} {units.name} in turn.{rest}"
+    return f"Leaving out one of {units.size:,} units at a time ({units.name}).{rest}"
 
 
 def standard_error(pointwise: Floats) -> float:
@@ -181,15 +180,11 @@ def finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def has_spread(fit: Fit) -> bool:
-    """Whether the draws stand for a distribution, as those of a single best point do not."""
-    return not any(step.method == "map" for step in fit.posterior.plan)
-
-
 def _require_draws(fit: Fit) -> None:
-    if not has_spread(fit) or math.prod(fit.sample.shape) < _FEWEST_DRAWS:
+    if math.prod(fit.sample.shape) < _FEWEST_DRAWS:
         message = f"leaving data out takes at least {_FEWEST_DRAWS} draws from the posterior"
-        hint = "leave out `--method map`" if not has_spread(fit) else "take more draws"
+        is_point = any(step.method == "map" for step in fit.posterior.plan)
+        hint = "leave out `--method map`" if is_point else "take more draws"
         raise PplError(Diagnostic("E0543", message, hint=hint))
 
 
@@ -199,3 +194,18 @@ def _of_fit(fit: Fit) -> Iterator[Finding]:
         yield Finding(f"The fit cannot be trusted. {first.message}", first.advice, fatal=True)
     elif fit.posterior.approximate:
         yield Finding("The fit is approximate, and so is its score.")
+
+
+def _of_supports(likelihood: Likelihood) -> Iterator[Finding]:
+    """No weight can make up for values that the left-out unit itself has ruled out."""
+    dependence = likelihood.points.problem.dependence
+    for seen in likelihood.points.seen:
+        support = seen.observation.law.support
+        for variable in dependence.unknowns([support.low, support.high]):
+            if variable not in likelihood.marginalised:
+                yield Finding(
+                    f"`{variable.name}` sets which values line {seen.observation.span.line} "
+                    "allows, so the most extreme of them score too well.",
+                    "Fit the model without those, to see how well it predicts them.",
+                    fatal=True,
+                )

@@ -29,9 +29,15 @@ class Units(NamedTuple):
     """`of_point` is `NONE` for a point that is never left out. `name` is that of the dimension."""
 
     name: str
-    count: int
+    size: int
     of_point: Integers
     label: Callable[[int], str]
+
+    def only(self, some: Integers) -> "Units":
+        """The others' points stay in."""
+        numbers = np.full(self.size + 1, NONE)
+        numbers[some] = np.arange(len(some))
+        return Units(self.name, len(some), numbers[self.of_point], lambda k: self.label(some[k]))
 
 
 class Seen(NamedTuple):
@@ -66,7 +72,8 @@ class Points:
 
     @deep_recursion()
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._joint = problem, Joint(problem.model)
+        self.problem = problem = problem.for_one_run()
+        self._joint = Joint(problem.model)
         self._tables = {
             column_key(table.name, column.name): table.name
             for table in problem.model.schema.tables.values()
@@ -106,11 +113,11 @@ class Points:
 
     def _as_given(self, space: _Space, places: Integers) -> Integers:
         """Undoes a table's `by` and `order`."""
-        place = self._problem.dataset.row_places.get(space.name)
+        place = self.problem.dataset.row_places.get(space.name)
         return place.orders[0][places] if place and place.orders[0] is not None else places
 
     def _find(self, observation: Observation) -> _Found | None:
-        problem, symbolic = self._problem, self._joint.symbolic
+        problem, symbolic = self.problem, self._joint.symbolic
         value, guard = symbolic(observation.value), symbolic(observation.guard)
         tests = [test for test in ir.conjuncts(guard) if not test.varies]
         is_certain = len(tests) == len(ir.conjuncts(guard))
@@ -148,14 +155,14 @@ class Points:
         dimension = observation.law.support.dimension
         if dimension is None or dimension.positional:
             return values
-        codes = [zlib.crc32(str(text).encode()) for text in self._problem.labels(dimension)]
+        codes = [zlib.crc32(str(text).encode()) for text in self.problem.labels(dimension)]
         return np.array(codes, float)[values.astype(np.int64)]
 
     def _space(
         self, observation: Observation, value: Node, iterations: Iterations
     ) -> tuple[_Space, Node]:
         """Where the observation's points lie, and the flat position of each iteration there."""
-        problem, schema, loops = self._problem, self._problem.model.schema, set(iterations.loops)
+        problem, schema, loops = self.problem, self.problem.model.schema, set(iterations.loops)
 
         def over(name: str, axes: list[tuple[Dimension, Node]]) -> tuple[_Space, Node]:
             shape = tuple(len(problem.labels(dimension)) for dimension, _ in axes)
@@ -186,7 +193,7 @@ class Points:
             if point < len(places):
                 at = np.unravel_index(places[point], space.shape) if space.shape else ()
                 axes = zip(space.dimensions, space.shape, at, strict=True)
-                labels = [str(self._problem.labels(d, size)[int(k)]) for d, size, k in axes]
+                labels = [str(self.problem.labels(d, size)[int(k)]) for d, size, k in axes]
                 return space.name + (f"[{','.join(labels)}]" if labels else "")
             point -= len(places)
         raise IndexError(point)
@@ -198,7 +205,7 @@ class Points:
         if others or len(places) < math.prod(space.shape):
             return (Axis("point", list(map(self.label, range(self.count)))),), np.arange(self.count)
         pairs = zip(space.dimensions, space.shape, strict=True)
-        axes = (Axis(d.name if d else "point", self._problem.labels(d, size)) for d, size in pairs)
+        axes = (Axis(d.name if d else "point", self.problem.labels(d, size)) for d, size in pairs)
         return tuple(axes), np.argsort(places)
 
     def span(self, point: int) -> Span:
@@ -215,7 +222,7 @@ class Points:
 
     def grouped(self, wanted: str) -> Units | None:
         """By a dimension, or by a column that is named as `column` or `table.column`."""
-        parts, dimensions = [], set()
+        parts, dimensions = [], set[Dimension]()
         for space, places in self._spaces.items():
             ways = [
                 (name, dimension, codes)
@@ -231,7 +238,7 @@ class Points:
         if len(dimensions) != 1:
             return None
         codes, (dimension,) = end_to_end(parts), dimensions
-        present, labels = np.unique(codes[codes != NONE]), self._problem.labels(dimension)
+        present, labels = np.unique(codes[codes != NONE]), self.problem.labels(dimension)
         of_point = np.where(codes == NONE, NONE, np.searchsorted(present, codes))
         return Units(
             dimension.name, len(present), of_point, lambda unit: str(labels[int(present[unit])])
@@ -239,7 +246,7 @@ class Points:
 
     def _ways(self, space: _Space) -> Iterator[tuple[str, Dimension, Integers]]:
         """Each axis of the space, and each column of labels that links lead to from there."""
-        arrays, tables = self._problem.dataset.arrays, self._problem.model.schema.tables
+        arrays, tables = self.problem.dataset.arrays, self.problem.model.schema.tables
         at = np.unravel_index(self._spaces[space], space.shape) if space.shape else ()
         pending = [(d.name, d, k) for d, k in zip(space.dimensions, at, strict=True) if d]
         visited = set()

@@ -31,17 +31,20 @@ _HEADER = ("", "elpd", "se", "difference", "se", "p_loo", "worst k")
 
 
 def compare(
-    *fits: Fit | Sequence[Fit] | Mapping[str, Fit], leave_out: str | None = None
+    *fits: Fit | Sequence[Fit] | Mapping[str, Fit],
+    leave_out: str | None = None,
+    refit: bool = False,
 ) -> Comparison:
     """Ranks fits of the same observed values by PSIS-LOO. A dict gives them names.
 
-    `leave_out` names a dimension, to leave out its groups in place of single rows.
+    `leave_out` names a dimension, to leave out its groups in place of single rows. With
+    `refit`, a model is fitted again without each unit whose weights are unreliable.
     """
     check_options(leave_out=leave_out)
     named = _named(fits)
     points = {name: Points(fit.sample.problem) for name, fit in named.items()}
     units = common_units(points, leave_out)
-    scores = {name: Loo(fit, points[name], units) for name, fit in named.items()}
+    scores = {name: Loo(fit, points[name], units, refit) for name, fit in named.items()}
     return Comparison(scores, units, tuple(_of_measures(points)))
 
 
@@ -113,7 +116,7 @@ class Comparison:
             for name in order
             for finding in scores[name].findings
         ]
-        if len(order) > 1 and 1 < units.count < _FEW_UNITS:
+        if len(order) > 1 and 1 < units.size < _FEW_UNITS:
             own.append(Finding("With so few units, the standard errors are only rough."))
         self.findings = sorted([*own, *notes], key=lambda finding: not finding.fatal)
 
@@ -170,7 +173,7 @@ class Comparison:
             "models": self._records(),
             "best": self.best,
             "leave_out": self.units.name,
-            "units": self.units.count,
+            "units": self.units.size,
             "diagnostics": {"ok": self.ok, "messages": messages},
         }
 

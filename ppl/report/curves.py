@@ -10,7 +10,9 @@ _BINS = 128
 
 def span(values: Floats, tail: float = 0.002) -> tuple[float, float]:
     """The bulk of some finite values. It is never empty."""
-    low, high = map(float, np.quantile(values, [tail, 1 - tail]))
+    low, lower, upper, high = np.quantile(values, [tail, 0.05, 0.95, 1 - tail]).tolist()
+    if reach := 2 * (upper - lower):  # A heavy tail would squeeze the rest into a line.
+        low, high = max(low, lower - reach), min(high, upper + reach)
     room = 0.0 if high - low > 1e-12 * abs(high) else max(abs(high), 1.0) * 0.01
     return low - room, high + room
 

@@ -1,5 +1,6 @@
 """Posteriors against their priors, and forest plots of arrays."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
@@ -16,18 +17,20 @@ from ppl.results.text import number
 _MOST_PANELS, _MOST_FORESTS = 20, 8
 _ALL_IN_PANELS, _LONGEST_WITH_PRIOR = 3, 1000
 _WHOLE_FOREST, _EXTREMES, _CURVE_POINTS = 30, 8, 300
-_MOST_BARS = 6
+_MOST_BARS, _COLUMNS = 6, 4
 
 Element = tuple[Elements, int]
 
 
 def featured(variables: Sequence[Elements]) -> list[Element]:
-    """Single values and short arrays first, and then one element of each longer array."""
+    """Single values and short arrays first, and then a few elements of the longer arrays."""
     random = [v for v in variables if v.is_stored and v.has_summary and not v.variable.exact]
     short = [(v, k) for v in random if len(v) <= _ALL_IN_PANELS for k in range(len(v))]
-    long = [(v, 0) for v in random if _ALL_IN_PANELS < len(v) <= _LONGEST_WITH_PRIOR]
-    long = [(v, k) for v, k in long if v.variable.kind == "real"]
-    return (short + long)[:_MOST_PANELS]
+    long = [v for v in random if _ALL_IN_PANELS < len(v) <= _LONGEST_WITH_PRIOR]
+    long = [elements for elements in long if elements.variable.kind == "real"]
+    full_rows = math.ceil((len(short) + len(long)) / _COLUMNS) * _COLUMNS
+    some = [(elements, k) for k in range(_COLUMNS) for elements in long]
+    return (short + some)[: min(full_rows, _MOST_PANELS)]
 
 
 def against_priors(shown: Sequence[Element], priors: Mapping[str, Floats]) -> Iterator[Html]:
@@ -39,13 +42,11 @@ def against_priors(shown: Sequence[Element], priors: Mapping[str, Floats]) -> It
             elements.variable.kind == "int" and np.ptp(elements.draws_of(k)) > 40
         )
         drawers.append(partial(_curves if is_real else _bars, elements, k, own))
-    caption = "Blue: the posterior, or how plausible each value is, given the evidence."
+    caption = "Blue: how plausible each value is after the evidence (the posterior)."
     if priors:
-        caption += (
-            " Grey: the prior, before the data. Where the two are alike, the data said little."
-        )
+        caption += " Grey: before it (the prior)."
     if drawers:
-        yield panels(drawers, caption)
+        yield panels(drawers, caption, _COLUMNS)
 
 
 def _curves(elements: Elements, k: int, prior: Floats, axes: Axes) -> None:
@@ -123,7 +124,7 @@ def _ends(elements: Elements) -> Floats:
 
 def _forest(elements: Elements) -> Iterator[Html]:
     ends, variable = _ends(elements), elements.variable
-    caption = "Medians, with 90% intervals."
+    caption = "Medians and 90% intervals."
     if variable.kind == "bool" or variable.exact:
         caption = "The value of each." if variable.exact else "The probability that each is true."
     chosen = np.flatnonzero(np.isfinite(ends[1]))
@@ -136,10 +137,18 @@ def _forest(elements: Elements) -> Iterator[Html]:
         chosen = np.concatenate([ranked[:_EXTREMES], ranked[-_EXTREMES:]])
         caption = f"The {_EXTREMES} highest and the {_EXTREMES} lowest."
     rows = [
-        Interval(elements.name(k), centre, (low, high))
+        Interval(elements.name(k), centre, (low, high), _quartiles(elements, k))
         for k, (low, centre, high) in zip(chosen.tolist(), ends[:, chosen].T.tolist(), strict=True)
     ]
+    caption += " Thick lines hold the middle half." * any(row.inner for row in rows)
     yield forest(rows, caption, reference=0 if ends[0].min() < 0 < ends[2].max() else None)
+
+
+def _quartiles(elements: Elements, k: int) -> tuple[float, float] | None:
+    if elements.variable.kind == "bool" or not len(draws := finite(elements.draws_of(k))):
+        return None
+    low, high = np.quantile(draws, [0.25, 0.75]).tolist()
+    return low, high
 
 
 def _band(ends: Floats, axes: Axes) -> None:

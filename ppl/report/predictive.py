@@ -119,7 +119,7 @@ class Column:
 
     def _single(self, axes: Axes) -> None:
         copies = finite(self.copies)
-        axes.hist(copies, 20, span(copies), color=PALE)
+        axes.hist(copies, 20, range=span(copies), color=PALE)
         axes.axvline(finite(self.observed)[0], color=INK, linewidth=1.8)
         without_heights(axes)
 

@@ -82,7 +82,7 @@ class _Names:
 
     def arrays(self, given: Sequence[Labelled]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The variables and the coordinates of a dataset."""
-        arrays, coordinates = {}, {}
+        arrays, coordinates = {}, dict[str, Any]()
         for name, axes, values, labels in given:
             leading = zip(_SAMPLE, values.shape[: values.ndim - len(axes)], strict=False)
             own: dict[str, Any] = {dimension: np.arange(size) for dimension, size in leading}

@@ -72,6 +72,7 @@ def test_a_model_without_the_groups_borrows_them():
     shops = result["models"][0]
     assert shops["model"] == "shops.ppl" and shops["marginalised"] == ["a"] and shops["ok"]
     assert "`pooled.ppl`: The score is unreliable" in result["diagnostics"]["messages"][0]
+    assert "fitting without them" in compare("pooled", "shops", "--leave-out", "Shop", "--refit")
 
 
 def test_saved_fits_give_the_same_scores():

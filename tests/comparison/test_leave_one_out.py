@@ -223,3 +223,14 @@ def test_a_support_that_the_data_pushes_out_is_not_trusted():
     model = "data rows { n: real }\ntop ~ Gamma(3, 0.1)\nfor r in rows { r.n ~ Uniform(-1, top) }"
     score = loo(model, {"n": COUNTS})
     assert not score.ok and "`top`" in score.findings[-1].message
+
+
+def test_units_that_weights_cannot_reach_are_refitted():
+    fit = ppl.compile(TABLE + "mu ~ Normal(0, 2)\nrows.y ~ Normal(mu, 1)").fit(
+        {**ROWS, "g": np.where(GROUPS < 2, "few", "most")}, seed=1
+    )
+    assert not fit.loo("G").ok
+    score = fit.loo("G", refit=True)
+    exact = normal_refits(4 + np.eye(len(Y)), Y, GROUPS >= 2)
+    assert score.ok and score.refitted == 1
+    assert score.pointwise == pytest.approx(exact, abs=0.1)

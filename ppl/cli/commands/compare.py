@@ -27,6 +27,9 @@ from ppl.cli.shared import PATH, json_option, method_option, seed_option, thread
 @click.option(
     "--leave-out", metavar="DIM", help="Leaves out the groups of a dimension.  [default: rows]"
 )
+@click.option(
+    "--refit", is_flag=True, help="Fits again without each unit whose score is unreliable."
+)
 @method_option
 @click.option("--chains", type=int, default=4, metavar="N", help="How many chains.  [default: 4]")
 @click.option(
@@ -44,6 +47,7 @@ def command(
     scalars: dict[str, str],
     saved: tuple[Path, ...],
     leave_out: str | None,
+    refit: bool,
     as_json: bool,
     **options: Any,
 ) -> Status:
@@ -78,7 +82,7 @@ def command(
         if process.interrupts:
             raise KeyboardInterrupt
         options["seed"] = fits[name].posterior.seed
-    comparison = ppl.compare(fits, leave_out=leave_out)
+    comparison = ppl.compare(fits, leave_out=leave_out, refit=refit)
     seed = options["seed"] if bound else None
     if as_json:
         result = comparison.to_dict() | {"seed": seed, "seconds": {"total": process.seconds}}
@@ -94,9 +98,7 @@ def _bound(
 ) -> "dict[str, ppl.BoundModel]":
     """A model is spared the tables and the scalars that only others declare."""
     paths = [p for item in data for p in (item.values() if isinstance(item, dict) else [item])]
-    if len(models) > 1 and any(
-        p == Path("-") or (os.path.exists(p) and p.is_fifo()) for p in paths
-    ):
+    if len(models) > 1 and any(isinstance(p, Path) and _is_pipe(p) for p in paths):
         raise click.UsageError("each model reads the data afresh, so give a file and not a pipe")
     declared = {name: {*m.schema.tables, *m.schema.values} for name, m in models.items()}
     bound = {}
@@ -107,3 +109,7 @@ def _bound(
         bound[name] = model.bind(own or None, set=settings)
     warn({found.message: found for model in bound.values() for found in model.warnings}.values())
     return bound
+
+
+def _is_pipe(path: Path) -> bool:
+    return path == Path("-") or (os.path.exists(path) and path.is_fifo())
