@@ -24,12 +24,12 @@ class Fit(Result):
         super().__init__(posterior, threads)
         self.sample, self.threads = sample, threads
 
-    def loo(self, leave_out: str | None = None) -> "Loo":
+    def loo(self, leave_out: str | None = None, *, refit: bool = False) -> "Loo":
         """How well the model predicts each row, or each group of a dimension, from the rest."""
         from ppl.comparison.loo import loo
 
         check_options(leave_out=leave_out)
-        return loo(self, leave_out)
+        return loo(self, leave_out, refit)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Writes one self-contained page of HTML, with the verdict, the plots and the model."""
