@@ -207,7 +207,9 @@ def _watch_recursion(
     is_few = (
         outermost.uncertain_calls <= MAX_UNCERTAIN_CALLS and outermost.own_calls <= MAX_OWN_CALLS
     )
-    if not (is_shallow and counts_down and is_few):
+    # A loop of unknown length can end a recursion too.
+    has_fixed_loops = all(loop.axis.size.op == "const" for loop in cx.loops[len(outermost.loops) :])
+    if not (is_shallow and counts_down and is_few and has_fixed_loops):
         cx.lessons.recursive.add(declaration.name.span)
         raise Abandoned
 

@@ -41,7 +41,9 @@ def fold(statements: list[Statement]) -> tuple[list[Statement], Script]:
     calls = [statement for statement in statements if isinstance(statement, Call)]
     results = {variable for call in calls for variable in call.results}
     needed = set(reachable(variables_read(_read_by(calls)), parents))
-    script, kept, reports = [], [], []
+    script: list[Statement] = []
+    kept: list[Statement] = []
+    reports: list[Report] = []
     for statement in statements:
         if isinstance(statement, Call):
             script.append(statement)

@@ -150,7 +150,7 @@ def over(value: Value, axes: list[Axis]) -> Value:
 
 
 def _kept_product(left: Value, right: Value) -> Value:
-    """A matrix times a vector, or the reverse, as an array. Every later use then shares the work."""
+    """A matrix times a vector, or the reverse, as an array. Later uses then share the work."""
     is_left = len(axes_of(left)) == 2
     axes, (i, j), element = unnest(left if is_left else right)
     inner, outer = (j, i) if is_left else (i, j)

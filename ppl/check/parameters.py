@@ -30,7 +30,7 @@ def declare(cx: Context, statement: ast.ParamDecl) -> Value:
     variable = Variable(cx.frame.label + name.name, statement.span, ir.REAL, support.axes)
     at = [ir.fresh_index(size) for size in variable.shape]
     element = _constrained(variable, at, support)
-    initial = statement.initial and _initial(cx, statement.initial, at, support)
+    initial = _initial(cx, statement.initial, at, support) if statement.initial else None
     report = Report(variable.name, name.span, support.axes, tuple(at), element, None)
     cx.parameters.append(Parameter(variable, initial, report))
     return nest(support.axes, at, Scalar(element))

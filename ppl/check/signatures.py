@@ -195,7 +195,7 @@ Holder = Callable[[ir.Type, Sequence[Axis]], Callable[[Sequence[Node]], Node]]
 
 
 def rebuilt(kind: Kind, hold: Holder, axes: Sequence[Axis] = (), at: Sequence[Node] = ()) -> Value:
-    """The value whose parts, in the order of `flattened`, are in the variables that `hold` makes."""
+    """The value whose parts, in the order of `flattened`, are in what `hold` makes."""
     match kind:
         case Fixed(value):
             return value

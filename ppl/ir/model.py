@@ -250,7 +250,7 @@ class QuotedLabel(NamedTuple):
 class Model:
     """`unsupported` lists the valid constructs that no method on a fixed graph can run.
 
-    `script` gives the model as a program. One that `is_open` is nothing else, and has no statements.
+    `script` gives the model as a program. One that `is_open` is only that, with no statements.
     The reports of `ahead` are inputs that recursion computes from the data.
     """
 

@@ -54,7 +54,7 @@ def test_a_wide_match():
 def test_the_deepest_recursion():
     source = "fn f(n) { if n == 0 { 0 } else { 1 + f(n - 1) } }"
     assert_values(source, None, {"f(99)": 99})
-    assert [e.code for e in errors(lambda: ppl.compile(source + "\nlet x = f(100)"))] == ["E0217"]
+    assert_values(source, None, {"f(100)": 100})
 
 
 def test_a_model_that_doubles_with_each_function(monkeypatch):

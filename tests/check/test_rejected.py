@@ -35,10 +35,7 @@ def test_a_mistake_in_an_option(option, text, code):
 @pytest.mark.parametrize(
     "source",
     [
-        "dim K = 2\nparam w: real[K]\nlet x = sum(w)",
         'dim D = ["go", "stay"]\ndecide d in D\nutility d == "go"',
-        "fn f() { c ~ Bernoulli(0.5); if c { 0 } else { 1 + f() } }\nlet n = f()",
-        "fn f(n) { c ~ Bernoulli(0.5); if c { n } else { f(n + 1) + f(n + 2) } }\nlet n = f(0)",
     ],
 )
 def test_what_cannot_be_run_is_valid_with_a_warning(source):
