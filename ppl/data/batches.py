@@ -8,7 +8,7 @@ for batch in typed_batches(source, {"arm": "label", "revenue": "real"}):
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -18,7 +18,7 @@ from ppl.data.cells import Cells
 from ppl.data.dataset import Place
 from ppl.data.dates import read_dates
 from ppl.data.fields import table_fields
-from ppl.data.grid import TableSource
+from ppl.data.grid import Grid, TableSource
 from ppl.data.labels import EMPTY_MARKS, read_labels
 from ppl.data.numerals import Notation, read_integers, read_reals, read_truths, spells_truths
 from ppl.data.parts import Parts
@@ -80,7 +80,7 @@ def typed_batches(table: OpenTable, columns: Mapping[str, Kind]) -> Iterator[Bat
     """
     declared, habits = _table(columns), dict[str, set[str]]()
     for grid in table.source.batches(declared):
-        fields = table_fields(declared, grid, habits)
+        fields = table_fields(declared, _with_flat_text(grid, columns), habits)
         typed = {
             name: _typed(field.parts[0], kind, field.notation)
             for (name, kind), field in zip(columns.items(), fields, strict=True)
@@ -93,6 +93,14 @@ def _table(columns: Mapping[str, Kind]) -> Table:
     # No model declares it, so its messages have no line to point at.
     declared = tuple(Column(name, kind, None) for name, kind in kinds.items())  # type: ignore[arg-type]
     return Table("data", declared, None)  # type: ignore[arg-type]
+
+
+def _with_flat_text(grid: Grid, kinds: Mapping[str, Kind]) -> Grid:
+    """Any column can be looked at as text, where an array shows just that it is one."""
+    texts = (grid.header.found[name][0][0] for name, kind in kinds.items() if kind == "text")
+    nested = (position for position in texts if grid.columns[position].dtype.is_nested())
+    marks = {position: pl.repeat("[...]", len(grid.rows), eager=True) for position in nested}
+    return replace(grid, columns=grid.columns | marks)
 
 
 def _typed(cells: Cells, kind: Kind, notation: Notation) -> pl.Series:

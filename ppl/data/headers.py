@@ -53,7 +53,7 @@ class Header:
             taken = set(self.positions)
             names = [name for name in self.names if name]
             hint = did_you_mean(wanted, (n for i, n in enumerate(self.names) if i not in taken))
-            if hint and not column.group:
+            if hint and column.span and not column.group:
                 hint += f' To read a column under another name, add `from "..."` to `{column.name}`'
             hint = hint or (f"the columns are {listed(names, len(names))}" if names else None)
             message = f"there is no column {quoted(wanted)} for the table `{self.table.name}`"
