@@ -23,7 +23,7 @@ from ppl.check.values import (
     wrong_type,
 )
 from ppl.diagnostics import Diagnostic, PplError, Source, Span
-from ppl.ir.model import Draw, Model, Report, attach_definitions
+from ppl.ir.model import Draw, Model, Report, Utility, attach_definitions
 from ppl.ir.procedures import Script, everywhere
 from ppl.recursion import deep_recursion
 from ppl.syntax import ast
@@ -124,6 +124,9 @@ def check(
 def _script(cx: Checker, reports: dict[str, Report]) -> Script:
     if cx.unsupported:
         raise PplError(cx.unsupported[0])
+    if utility := next((s for s in everywhere(cx.statements) if isinstance(s, Utility)), None):
+        message = "pplc cannot yet make decisions in a model that runs as a program"
+        raise PplError(Diagnostic("E0501", message, utility.span))
     per_turn = [
         (loop, report)
         for loop, scope in cx.turn_scopes

@@ -4,8 +4,16 @@ from collections.abc import Callable
 
 from ppl import ir
 from ppl.analysis.dependence import Dependence
-from ppl.check import branches, checks, definitions, distributions, parameters, supports, tables
-from ppl.check.access import dimension_axis
+from ppl.check import (
+    branches,
+    checks,
+    decisions,
+    definitions,
+    distributions,
+    parameters,
+    supports,
+    tables,
+)
 from ppl.check.context import Context, Running
 from ppl.check.iteration import iterating
 from ppl.check.shapes import align, as_label, is_text, misfit
@@ -16,7 +24,6 @@ from ppl.check.values import (
     AlreadyReported,
     Array,
     Group,
-    Indexed,
     Mistake,
     Scalar,
     Text,
@@ -33,7 +40,7 @@ from ppl.check.values import (
 )
 from ppl.diagnostics import Span
 from ppl.ir import Node
-from ppl.ir.model import Factor, Loop, Observation, Variable, data_cell
+from ppl.ir.model import Factor, Loop, Observation, data_cell
 from ppl.syntax import ast
 
 _FILE_LEVEL = {
@@ -132,8 +139,10 @@ def _run(cx: Context, statement: ast.Statement, for_value: bool) -> Value:
             cx.run_import(statement)
         case ast.ParamDecl():
             cx.define(statement.name, parameters.declare(cx, statement))
-        case ast.Decide() | ast.Utility():
-            _later_construct(cx, statement)
+        case ast.Decide():
+            decisions.run_decide(cx, statement)
+        case ast.Utility():
+            decisions.run_utility(cx, statement)
     return VOID
 
 
@@ -296,16 +305,3 @@ def _if_continuous(
 
     if any(node.varies for node in nodes):
         cx.postponed.append((cx.user_span(), test))
-
-
-def _later_construct(cx: Context, statement: ast.Decide | ast.Utility) -> None:
-    """Checks the statement, and notes that no method takes it."""
-    cx.postpone_support("`decide` and `utility`")
-    if isinstance(statement, ast.Utility):
-        number(cx.evaluate(statement.value), statement.value.span)
-        return
-    axis = dimension_axis(cx.evaluate(statement.choices), statement.choices)
-    variable = Variable(statement.name.name, statement.span, ir.INT, (), axis.dimension)
-    for written in statement.given:
-        cx.evaluate(written)
-    cx.define(statement.name, Indexed(variable, ()).whole())

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 # The arguments from which every random key is derived.
 SEED = input_("#seed", INT, role="argument")
 DRAW_NUMBER = input_("#draw", INT, role="argument")
+DECIDE = "decide"
 next_order = itertools.count().__next__
 
 Structure = Literal["simplex", "correlation", "covariance", "zero_sum", "ordered"]
@@ -183,6 +184,19 @@ class Factor(Statement):
 
 
 @dataclass(eq=False)
+class Utility(Statement):
+    value: Node
+
+
+@dataclass(eq=False)
+class Known(Statement):
+    """What the next decision is given. A decision is a `Draw` whose law is named `DECIDE`."""
+
+    value: Node
+    dimension: Dimension | None
+
+
+@dataclass(eq=False)
 class Requirement(Statement):
     """If the data fixes it, it is an error when false. If not, the density is zero there,
     unless it is only `advisory`. The first `{}` in the message stands for the value `shown`.
@@ -325,7 +339,7 @@ def expressions(statement: Statement) -> list[Node]:
             found += [*statement.at, law.logpdf, law.support.low, law.support.high]
         case Observation():
             found += [statement.value, statement.law.logpdf]
-        case Factor():
+        case Factor() | Utility() | Known():
             found.append(statement.value)
         case Requirement():
             found.append(statement.condition)

@@ -32,11 +32,6 @@ def test_a_mistake_in_an_option(option, text, code):
     assert (found.code, found.span.source.name) == (code, f"--{option}")
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        'dim D = ["go", "stay"]\ndecide d in D\nutility d == "go"',
-    ],
-)
-def test_what_cannot_be_run_is_valid_with_a_warning(source):
+def test_what_cannot_be_run_is_valid_with_a_warning():
+    source = "data rows { n: int }\nfor r in rows { x ~ Normal([0 for i in 0..r.n], 1) }"
     assert [found.code for found in ppl.compile(source).warnings] == ["E0501"]
