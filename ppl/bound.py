@@ -29,7 +29,7 @@ from ppl.planning import planner
 from ppl.planning.plan import Plan
 from ppl.progress import Progress, Silent
 from ppl.recursion import deep_recursion
-from ppl.results.posterior import PlanStep
+from ppl.results.posterior import PlanStep, Posterior
 from ppl.sampling.settings import Settings, pick_seed
 from ppl.streaming.bound_data import BoundData, bind
 
@@ -91,6 +91,10 @@ class BoundModel:
     @deep_recursion()
     def plan(self, method: str | Engine | None = None) -> tuple[PlanStep, ...]:
         """Which method each unknown would get, and why."""
+        if self._is_program(method):
+            from ppl.programs.explaining import plan_of
+
+            return plan_of(self.problem, method)
         return self._planned(method)[1].steps
 
     @deep_recursion()
@@ -99,7 +103,15 @@ class BoundModel:
         from ppl.explain.explanation import explain
 
         notes, drawn = self._data.remarks, self._data.unreduced
+        if self._is_program(method):
+            from ppl.programs.explaining import explain_program
+
+            return explain_program(self.problem, method, notes, stand_in=self._is_made_up)
         return explain(*self._planned(method), notes, stand_in=self._is_made_up, drawn=drawn)
+
+    def _is_program(self, method: str | Engine | None) -> bool:
+        check_options(method=method)
+        return self._data.problem.checked.is_open or method in ("search", "smc")
 
     def _planned(self, method: str | Engine | None) -> tuple[Problem, Plan]:
         problem = self._data.problem.for_one_run()
@@ -137,6 +149,8 @@ class BoundModel:
         memory: float = 1.0,
         checkpoint: str | os.PathLike[str] | None = None,
         cluster: str | None = None,
+        beam: int | None = None,
+        top: int | None = None,
         progress: Progress | None = None,
     ) -> Fit:
         """Infers the posterior. Without `draws` (a chain), it runs until diagnostics pass.
@@ -144,17 +158,17 @@ class BoundModel:
         Draws are stored for the variables to `keep`, and for others within `memory` gigabytes.
         A run that was killed goes on from its `checkpoint` file.
         The chains run on a Dask `cluster` if one is given: a scheduler's address, or `local`.
+        `beam` is the width of a search, and `top` how many of the likeliest results to list.
         After Ctrl-C it returns what was drawn, in a fit that is not `ok`.
         """
         check_options(chains=chains, draws=draws, warmup=warmup, seed=seed, threads=threads)
         check_options(metric=metric, target_accept=target_accept, progress=progress)
         check_options(keep=keep, memory=memory, checkpoint=checkpoint, cluster=cluster)
+        check_options(beam=beam, top=top)
         path = None if checkpoint is None else Path(checkpoint)
         self._require_real_data()
         started = time.perf_counter()
-        problem, plan = self._planned(method)
         settings = Settings(
-            method=plan.kernel,
             chains=chains,
             draws=draws,
             warmup=warmup,
@@ -166,21 +180,35 @@ class BoundModel:
             memory=float(memory),
             checkpoint=path,
         )
+
+        def timed(posterior: Posterior) -> Posterior:
+            elapsed, running = time.perf_counter() - started, posterior.seconds["running"]
+            seconds = {
+                "compile": self._checking_seconds + elapsed - running,
+                "inference": posterior.seconds["inference"],
+                "total": self._binding_seconds + elapsed,
+            }
+            return replace(posterior, seconds=seconds)
+
+        if self._is_program(method) or (beam, top) != (None, None):
+            from ppl.programs.methods import Request
+            from ppl.programs.running import run_program
+
+            if cluster is not None:
+                raise PplError(Diagnostic("E0701", "a program cannot run on a cluster"))
+            request = Request(method, beam, top)
+            return run_program(
+                self.problem, request, settings, self._notes, progress or Silent(), timed
+            )
+        problem, plan = self._planned(method)
+        settings = replace(settings, method=plan.kernel)
         with ExitStack() as stack:
             if cluster is not None:
                 from ppl.groups.chains import on_cluster
 
                 settings = stack.enter_context(on_cluster(cluster, self._data, method, settings))
             posterior, sample = infer(problem, plan, settings, self._notes, progress or Silent())
-        elapsed, running = time.perf_counter() - started, posterior.seconds["running"]
-        seconds = {
-            "compile": self._checking_seconds + elapsed - running,
-            "inference": posterior.seconds["inference"],
-            "total": self._binding_seconds + elapsed,
-        }
-        return Fit(
-            replace(posterior, seconds=seconds), self._data.with_rows(sample), settings.threads
-        )
+        return Fit(timed(posterior), self._data.with_rows(sample), settings.threads)
 
     @functools.cached_property
     @deep_recursion()
@@ -212,6 +240,10 @@ class BoundModel:
     def emit(self, form: Literal["ir", "llvm"], method: str | Engine | None = None) -> str:
         """The log density and its gradient, as the sampler would run them."""
         check_options(form=form)
+        if self._is_program(method):
+            from ppl.programs.explaining import emit_program
+
+            return emit_program(self.problem, form, method)
         problem, plan = self._planned(method)
         kernel = Density(problem, plan.sampled, recentring=True, plan=plan).kernel
         return kernel.text if form == "llvm" else show(kernel.program)

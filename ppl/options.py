@@ -50,6 +50,8 @@ _RULES: dict[str, _Rule] = {
     "chains": _WHOLE,
     "draws": _optional(_WHOLE),
     "warmup": _optional(_WHOLE),
+    "beam": _optional(_WHOLE),
+    "top": _optional(_WHOLE),
     "threads": _optional(_WHOLE),
     "seed": _optional(("a whole number from 0", lambda v: _is_whole(v) and str(v).isdecimal())),
     "target_accept": _optional(("a number", lambda value: isinstance(value, Real))),

@@ -44,10 +44,14 @@ class Problem:
     """`running_seconds` counts the time in native code and solvers. All else is compilation."""
 
     def __init__(self, model: Model, dataset: Dataset, *, cache: bool) -> None:
-        self.dataset, self._cache = dataset, cache
+        self.dataset, self.cache = dataset, cache
         # As the checker gave it. `model` is rewritten for empty cells, and by the planner.
         self.checked = model
         self.inputs = Inputs(_Arrays(dataset.arrays | _label_positions(model, dataset)))
+        if model.ahead:
+            from ppl.machine.results import computed_ahead
+
+            computed_ahead(model.ahead, dataset, self.inputs, cache=cache)
         self.sizes = Sizes(self.inputs.sizes)
         self.running_seconds = 0.0
         self._provided = itertools.count()
@@ -108,7 +112,7 @@ class Problem:
         once, each = self.sizes.work(program.roots)
         effort = Effort(once > _WORTH_OPTIMISING, calls * max(each, 1) > _WORTH_OPTIMISING)
         sizes = self.sizes if calls == math.inf else None
-        kernel = Kernel(program, self.inputs, effort, cache=self._cache, start=start, sizes=sizes)
+        kernel = Kernel(program, self.inputs, effort, cache=self.cache, start=start, sizes=sizes)
         self.running_seconds += kernel.setup_seconds
         return kernel
 

@@ -33,25 +33,31 @@ class Unknown(NamedTuple):
 def unknowns_of(problem: Problem, plan: Plan, *, stand_in: bool) -> tuple[Unknown, ...]:
     forms, found = ClosedForms(problem, plan), []
     for variable, (method, why) in plan.choices.items():
-        draw, formula = variable.draws[-1], forms.formula(variable)
+        formula = forms.formula(variable)
         if formula and stand_in:
             formula = formula.partition("(")[0] + "(...)"  # Its numbers would be made up too.
         better = plan.passed_over.get(variable, {})
-        unknown = Unknown(
-            variable.name,
-            variable.dimension.name if variable.dimension else variable.type.value,
-            axis_names(variable),
-            _support(variable),
-            " or ".join(dict.fromkeys(d.law.name for d in variable.draws)),
-            draw.span.line,
-            one_line(draw.span, _LONGEST_STATEMENT),
-            method,
-            why,
-            {other: reason for other, reason in better.items() if other != method},
-            formula,
-        )
-        found.append(unknown)
+        found.append(described_unknown(variable, method, why, better, formula))
     return tuple(found)
+
+
+def described_unknown(
+    variable: Variable, method: str, why: str, better: dict[str, str], formula: str | None
+) -> Unknown:
+    draw = variable.draws[-1]
+    return Unknown(
+        variable.name,
+        variable.dimension.name if variable.dimension else variable.type.value,
+        axis_names(variable),
+        _support(variable),
+        " or ".join(dict.fromkeys(d.law.name for d in variable.draws)),
+        draw.span.line,
+        one_line(draw.span, _LONGEST_STATEMENT),
+        method,
+        why,
+        {other: reason for other, reason in better.items() if other != method},
+        formula,
+    )
 
 
 def _support(variable: Variable) -> str | None:

@@ -18,17 +18,13 @@ _NEEDS = {
     "slice": "its values have no order",
 }
 STRUCTURAL = ("conjugate", "enumerate", "kalman", "collapsed-gibbs")
-METHODS = (*KERNELS, *_NEEDS, "importance", "forward")
+METHODS = (*KERNELS, *_NEEDS, "importance", "smc", "search", "forward")
 APPROXIMATIONS = ("map", "laplace", "pathfinder")
-_LATER = ("smc", "search")
 
 
 def check_name(method: str | None, installed: Sequence[str] = ()) -> None:
     known = (*METHODS, *APPROXIMATIONS, *installed)
     listed = f"the methods are {', '.join(known)}"
-    if method in _LATER:
-        message = f"the method `{method}` is not available yet"
-        raise PplError(Diagnostic("E0502", message, hint=listed))
     if method is not None and method not in METHODS:
         hint = did_you_mean(method, known) or listed
         raise PplError(Diagnostic("E0502", f"there is no method `{method}`", hint=hint))

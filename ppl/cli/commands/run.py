@@ -47,6 +47,8 @@ from ppl.sampling.settings import METRICS
 )
 @by_option
 @cluster_option
+@click.option("--beam", type=int, metavar="N", help="Searches with a beam of this width.")
+@click.option("--top", type=int, metavar="K", help="Lists the likeliest results.")
 @json_option
 @click.option("--out", type=PATH, metavar="FILE", help="Writes the draws: .parquet, .csv or .nc.")
 @click.option(
