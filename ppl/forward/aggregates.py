@@ -122,7 +122,7 @@ def fitted_aggregates(
     nodes = ir.postorder(roots)
     ends = set(ir.postorder(ir.size_of(node) for node in nodes if node.op == "index"))
     for node in nodes:
-        if node.op in ("convert", "reduce") and problem.dependence.is_fixed(node):
-            if not needs_filling(node, imputed) and (kept(node) or node) is not node:
-                found[node] = rewritten(problem.resolve_fixed(node))
+        is_fixed = node.op in ("convert", "reduce") and problem.dependence.is_fixed(node)
+        if is_fixed and not needs_filling(node, imputed) and (kept(node) or node) is not node:
+            found[node] = rewritten(problem.resolve_fixed(node))
     return found

@@ -140,7 +140,7 @@ class Continuation:
         if all(self.problem.dependence.split(d.guard)[0] is ir.TRUE for d in variable.draws):
             return np.zeros((), bool)
         then = _is_drawn(self._sample.problem, self._theirs.pairs[variable])
-        return _is_drawn(self.problem, variable) & ~np.append(then.ravel(), True)[places]
+        return np.asarray(_is_drawn(self.problem, variable) & ~np.append(then, True)[places])
 
     def _ragged_origins(self, variable: Variable) -> Integers:
         """An axis that numbers the turns of uneven loops is matched by what those loops are at."""
@@ -211,8 +211,7 @@ class Continuation:
                     terms[s] = ir.sum_over(s.indices, ir.masked(s.guard, s.law.logpdf))
                 else:
                     terms[s] = self._total(s, places >= 0, s.law.logpdf)
-        some = spread(self._sample, None)
-        return dict(zip(terms, self.evaluator.values(list(terms.values()), some), strict=True))
+        return dict(zip(terms, self.evaluator.values(list(terms.values())), strict=True))
 
     def refuse_changes(self, before: "Continuation") -> None:
         """The fit stands only if the new rows leave the density of the old ones as it was."""
@@ -233,8 +232,8 @@ class Continuation:
         draws = [d for cells in self.redrawing.variables for d in cells.draws]
         empty = {key: self.is_new[key] & mask for key, mask in self.is_empty.items()}
         given = {key: self.is_new[key] & ~mask for key, mask in self.is_empty.items()}
-        if not all(any(mask.any() for mask in masks.values()) for masks in (empty, given)):
-            return any(mask.any() for mask in empty.values()), False
+        if not any(mask.any() for mask in empty.values()):
+            return False, False
         drawn = ir.total(self._total(d, empty[d.variable.name], ir.ONE, "or") for d in draws)
         density = ir.total(
             self._total(d, given[d.variable.name], d.law.logpdf, "or") for d in draws

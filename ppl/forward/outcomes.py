@@ -10,7 +10,16 @@ from ppl.binding.problem import Problem
 from ppl.diagnostics import Diagnostic
 from ppl.forward.censoring import add_limits
 from ppl.ir import Node
-from ppl.ir.model import Censoring, Model, Observation, cell_source, data_cell, source_key
+from ppl.ir.model import (
+    Censoring,
+    Model,
+    Observation,
+    cell_source,
+    data_cell,
+    expressions,
+    source_key,
+)
+from ppl.ir.procedures import Call, everywhere
 
 Change = Callable[[Node], Node]
 
@@ -59,7 +68,21 @@ def find_outcomes(model: Model, *, censored: bool = True) -> tuple[list[Outcome]
             hint = "observe one cell, through `log`, `logit` or arithmetic with fixed numbers; "
             hint += "or keep the computed value in a column of its own"
             refusals.append(Diagnostic("E0521", message, observation.span, hint))
-    return found, refusals
+    ahead = _read_ahead(model)
+    for outcome in (outcome for outcome in found if cell_source(outcome.cell)[0] in ahead):
+        message = f"pplc cannot redraw `{outcome.key}`, since a recursive function reads it"
+        refusals.append(Diagnostic("E0521", message, outcome.observation.span))
+    return [outcome for outcome in found if cell_source(outcome.cell)[0] not in ahead], refusals
+
+
+def _read_ahead(model: Model) -> set[Node]:
+    """All that recursion reads which is run once, on the data as it is given."""
+    nodes = []
+    for statement in everywhere(model.ahead.statements if model.ahead else ()):
+        nodes += expressions(statement)
+        if isinstance(statement, Call):
+            nodes += [*statement.arguments, *statement.procedure.results]
+    return set(ir.postorder(nodes))
 
 
 def _same(node: Node) -> Node:

@@ -1,5 +1,6 @@
 """From a fit and new rows to a prediction."""
 
+import enum
 import math
 import time
 from dataclasses import replace
@@ -9,12 +10,13 @@ import numpy as np
 
 from ppl import ir
 from ppl.binding.problem import Problem
-from ppl.binding.validation import fault_tests, reported, validate
-from ppl.data.dataset import Dataset, Integers
+from ppl.binding.validation import fault_tests, validate
+from ppl.data.dataset import Dataset, Integers, Mask
 from ppl.data.problems import counted, listed
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.forward.continuation import REFIT, Continuation, kept_aggregates, uncensored
 from ppl.forward.design import Rows
+from ppl.forward.evaluation import spread
 from ppl.forward.new_rows import Extension, extended
 from ppl.forward.outcomes import find_outcomes
 from ppl.forward.prediction import Prediction
@@ -37,6 +39,20 @@ _MOST_VALUES, _FEWEST_DRAWS = 10**8, 1000
 _MOST_DRAWS, _DRAWS_COMPARED = 10**6, 8
 
 
+class _Case(enum.Enum):
+    """What became of the outcomes that the new rows give."""
+
+    NONE_GIVEN = None
+    INPUTS = (
+        "The cells that the new rows give are inputs to the empty ones, and did not update the fit."
+    )
+    HELD_OUT = (
+        "The new rows give all their outcomes, so each is predicted as if it were not known. "
+        "None of them updated the fit."
+    )
+    EVIDENCE = "The model was fitted again, with the cells that the new rows give as evidence."
+
+
 @deep_recursion()
 def predict(
     sample: Sample,
@@ -57,71 +73,72 @@ def predict(
         message = f"`draws` must be between 1 and {_MOST_DRAWS:,}, but it is {draws}"
         raise PplError(Diagnostic("E0650", message))
     keys = {outcome.key for outcome in uncensored(model)}
-    cells = max(sum(int(empty_cells(extension.dataset, key).sum()) for key in keys), 1)
-    cells = max([cells, *map(len, extension.added.values())])
+    empty = sum(int(empty_cells(extension.dataset, key).sum()) for key in keys)
+    cells = max(1, empty, *map(len, extension.added.values()))
 
-    def carried_on(sample: Sample, extension: Extension, seen: bool = False) -> Continuation:
+    def carried_on(sample: Sample, *, has_seen_all: bool) -> Continuation:
         sample = sample.thinned(affordable_step(sample))
         numbers = _numbers(sample, draws, cells)
         return Continuation(
-            sample, fitted, extension, numbers, has_seen_all=seen, seed=seed, threads=threads
+            sample,
+            fitted,
+            extension,
+            numbers,
+            has_seen_all=has_seen_all,
+            seed=seed,
+            threads=threads,
         )
 
-    notes, has_empty = [], True
+    case = _Case.EVIDENCE
     if not (refit and extension.added):
-        onward = carried_on(sample, extension)
-        if extension.added:
-            _refuse_faulty_rows(onward)
-            few = sample.thinned(math.ceil(math.prod(sample.shape) / _DRAWS_COMPARED))
-            before = carried_on(few, Extension(fitted, {}, {}, {}))
-            carried_on(few, extension).refuse_changes(before)
-            has_empty, is_evidence = onward.probe_new_cells()
-            refit = has_empty and is_evidence
-    if refit := refit and bool(extension.added):
+        onward = carried_on(sample, has_seen_all=False)
+        case = _case(onward, sample, extension) if extension.added else _Case.NONE_GIVEN
+    if case is _Case.EVIDENCE:
         fit, sample = _fitted_again(model, fitted, extension, seed, threads, progress or Silent())
-        onward = carried_on(sample, extension, seen=True)
-        has_empty = True
-        notes.append(
-            "The model was fitted again, with the cells that the new rows give as evidence."
-        )
+        onward = carried_on(sample, has_seen_all=True)
     _refuse_broken_conditions(onward)
-
-    is_given = {key: onward.is_new[key] & ~empty for key, empty in onward.is_empty.items()}
-    wanted = {
-        key: e & (onward.is_new[key] | (not extension.frames)) for key, e in onward.is_empty.items()
-    }
-    if not has_empty:
-        wanted = {k: m & (starts_key(k) not in fitted.arrays) for k, m in is_given.items()}
-    if not refit and any(mask.any() for mask in is_given.values()):
-        notes.append(_GIVEN_NOTE if has_empty else _HELD_OUT_NOTE)
-    plain = Problem(model, fitted, cache=True)
-    targets = find_targets(onward, extension, wanted, [value.name for value in reported(plain)])
+    targets = find_targets(onward, extension, _wanted(onward, extension, case))
     if not targets and not any(frame.is_empty() for frame in extension.frames.values()):
         message = "there is nothing to predict: no cell that the model draws is empty"
         hint = "give new rows of a table that has a column on the left of `~`"
         raise PplError(Diagnostic("E0742", message, hint=hint))
+
     new_labels = _new_labels(model, extension)
-    for name, labels in new_labels.items():
-        notes.append(
-            f"{name} has {counted(len(labels), 'label')} that the fit never saw, "
-            f"{'learnt from the new rows and' if refit else 'drawn from'} the population: "
-            f"{listed(labels, len(labels))}."
-        )
-    findings = (*(f for f in report.findings(fit) if f.fatal or f.advice), *map(Finding, notes))
-    origin = replace(fit, variables=(), findings=findings, checks=(), sampler_statistics={})
-    origin = replace(origin, seed=seed, log_evidence=None, interrupted=False, keep=())
-    return Prediction(
-        targets, origin, sample.shape[0], extension.frames, new_labels, threads, started
+    notes = [
+        f"{name} has {counted(len(labels), 'label')} that the fit never saw, "
+        f"with unknowns from the population: {listed(labels, len(labels))}."
+        for name, labels in new_labels.items()
+    ]
+    doubts = [finding for finding in report.findings(fit) if finding.fatal or finding.advice]
+    findings = (*doubts, *map(Finding, filter(None, [case.value, *notes])))
+    origin = Posterior((), fit.plan, findings, (), {}, seed, {}, approximate=fit.approximate)
+    chains = sample.shape[0]
+    return Prediction(targets, origin, chains, extension.frames, new_labels, threads, started)
+
+
+def _case(onward: Continuation, sample: Sample, extension: Extension) -> _Case:
+    """Refuses new rows that are faulty, or that the fit does not cover."""
+    _refuse_faulty_rows(onward)
+    fitted = sample.problem.dataset
+    few = sample.thinned(math.ceil(math.prod(sample.shape) / _DRAWS_COMPARED))
+    before, after = (
+        Continuation(few, fitted, rows, spread(few, None))
+        for rows in (Extension(fitted, {}, {}, {}), extension)
     )
+    after.refuse_changes(before)
+    if not any((onward.is_new[key] & ~empty).any() for key, empty in onward.is_empty.items()):
+        return _Case.NONE_GIVEN
+    has_empty, is_evidence = onward.probe_new_cells()
+    return _Case.HELD_OUT if not has_empty else _Case.EVIDENCE if is_evidence else _Case.INPUTS
 
 
-_GIVEN_NOTE = (
-    "The cells that the new rows give are inputs to the empty ones, and did not update the fit."
-)
-_HELD_OUT_NOTE = (
-    "The new rows give all their outcomes, so each is predicted as if it were not known. "
-    "None of them updated the fit."
-)
+def _wanted(onward: Continuation, extension: Extension, case: _Case) -> dict[str, Mask]:
+    wanted = {}
+    for key, empty in onward.is_empty.items():
+        is_list = starts_key(key) in extension.dataset.arrays
+        own = ~empty & (not is_list) if case is _Case.HELD_OUT else empty
+        wanted[key] = own & onward.is_new[key] if extension.frames else own
+    return wanted
 
 
 @deep_recursion()

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from ppl.backend.kernel import Floats
+from ppl.data.problems import counted
 from ppl.diagnostics import Diagnostic, PplError, did_you_mean
 from ppl.forward.evaluation import BLOCK_VALUES
 from ppl.forward.intervals import summarised
@@ -24,7 +25,7 @@ from ppl.inference.budget import refuse_excess
 from ppl.results import report
 from ppl.results.elements import QUANTILES, STATISTICS, Elements, unused
 from ppl.results.output import write_table
-from ppl.results.posterior import Posterior, Streamed, Variable
+from ppl.results.posterior import Finding, Posterior, Streamed, Variable
 from ppl.results.result import Result
 from ppl.results.statistics import Statistics
 from ppl.results.text import Page, align, number, probability
@@ -54,9 +55,13 @@ class Prediction(Result):
         self.new_labels, self._rows = new_labels, rows
         self._chances: dict[str, Floats] = {}
         self._modes: dict[str, Floats] = {}
+        self._faults: list[Finding] = []
         variables = tuple(self._summarised(target, chains, threads) for target in targets)
         seconds = {"total": time.perf_counter() - started}
-        super().__init__(replace(origin, variables=variables, seconds=seconds), threads)
+        findings = (*origin.findings, *self._faults)
+        super().__init__(
+            replace(origin, variables=variables, findings=findings, seconds=seconds), threads
+        )
 
     def _summarised(self, target: Target, chains: int, threads: int) -> Variable:
         variable, present, draws = target.variable, target.present, len(target.evaluator.numbers)
@@ -66,6 +71,12 @@ class Prediction(Result):
         found = summarised(blocks, chains, int(present.sum()), categories, threads)
         if target.conditional:
             self._chances[variable.name] = found.exists
+        is_faulty = (found.exists > 0) & ~np.isfinite(found.statistics["mean"])
+        is_faulty |= False if target.conditional else found.exists < 1
+        if is_faulty.any():
+            where = counted(int(is_faulty.sum()), "element")
+            message = f"`{variable.name}` is infinite or undefined in some draws of {where}."
+            self._faults.append(Finding(message, "Look for extreme values in the new rows.", True))
         if found.modes is not None:
             self._modes[variable.name] = found.modes
 
@@ -74,17 +85,15 @@ class Prediction(Result):
             whole[present] = values
             return whole
 
-        return replace(
+        variable = replace(
             variable,
-            draws=_whole(target, chains, blocks)
-            if is_small
-            else np.empty((chains, 0, *present.shape)),
             statistics=Statistics(*(everywhere(found.statistics[s]).ravel() for s in STATISTICS)),
             probabilities=None if found.shares is None else everywhere(found.shares),
-            streamed=None
-            if is_small
-            else Streamed(draws // chains, partial(_whole, target, chains), draws),
         )
+        if is_small:
+            return replace(variable, draws=_whole(target, chains, blocks))
+        streamed = Streamed(draws // chains, partial(_whole, target, chains), draws)
+        return replace(variable, draws=np.empty((chains, 0, *present.shape)), streamed=streamed)
 
     def to_dict(self) -> dict[str, Any]:
         """As for a fit, with the `new_labels`. A cell that exists only under a condition has that

@@ -13,7 +13,7 @@ from ppl.analysis.kinds import why_not_drawable
 from ppl.backend.kernel import Floats
 from ppl.binding.failures import Test
 from ppl.binding.problem import Problem
-from ppl.binding.validation import fault_tests, reported
+from ppl.binding.validation import fault_tests
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.forward.aggregates import circular_aggregates
 from ppl.forward.evaluation import Counterparts, Evaluator, Fetch, failing, spread
@@ -78,16 +78,11 @@ class Prior:
         self.problem = problem = given.for_one_run()
         problem.use(given.checked)
         self._count, self._seed, self._threads = count, seed, threads
-        names = {report.name for report in reported(problem)}
         outcomes, self.refusals = find_outcomes(given.checked)
         aggregates = circular_aggregates(given.checked, outcomes)
         chosen = chosen_values(problem, truth or {})
         self.redrawing = Redrawing(problem, given.checked, outcomes, aggregates, chosen=chosen)
-        self.reports = [
-            report
-            for report in problem.model.reports
-            if report.name in names and all(map(problem.dependence.is_fixed, report.indices))
-        ]
+        self.reports = self.redrawing.reports
         self.notes: list[str] = []
         if aggregates.replacements:
             self.notes.append(

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl import ir
 from ppl.analysis import definedness
+from ppl.analysis.dependence import Dependence
 from ppl.analysis.guarantees import Guarantees
 from ppl.backend.kernel import Floats
 from ppl.binding.failures import Test, requirement_test
@@ -25,6 +26,7 @@ from ppl.ir.model import (
     Draw,
     Model,
     Observation,
+    Report,
     Requirement,
     Statement,
     Support,
@@ -127,6 +129,16 @@ class Redrawing:
     @property
     def variables(self) -> list[Variable]:
         return [cells.variable for cells in self.cells.values()]
+
+    @property
+    def reports(self) -> list[Report]:
+        """Those that a fit gives, and whose size no draw decides."""
+        was_fixed, is_fixed = Dependence().is_fixed, self.problem.dependence.is_fixed
+        return [
+            new
+            for old, new in zip(self._original.reports, self.problem.model.reports, strict=True)
+            if (old.asked or not was_fixed(old.element)) and all(map(is_fixed, new.indices))
+        ]
 
     def _build(self, unread: Mapping[str, Node], as_given: Collection[str] = ()) -> None:
         self.cells = {key: self._cells(key) for key in dict.fromkeys(o.key for o in self._outcomes)}

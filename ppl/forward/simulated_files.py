@@ -90,12 +90,17 @@ class Destination:
         except OSError as error:
             message = f"cannot make the folder `{error.filename}`: {str(error.strerror).lower()}"
             raise PplError(Diagnostic("E0704", message)) from None
-        written.append(_write_json(self._beside(number, "truth"), simulated.finite_truth))
         for name in self._schema.tables:
             path = self._path if self._is_file else self._folder(number) / f"{name}{self._suffix}"
+            if path.suffix.lower() == ".csv" and not _survives_as_text(data[name]):
+                if self._is_file:
+                    message = f"some labels of `{name}` would not be read back from a text file"
+                    raise PplError(Diagnostic("E0744", message, hint="end the name in .parquet"))
+                path = path.with_suffix(".parquet")
             written.append(_write_table(path, data[name]))
         if values := {name: data[name] for name in self._schema.values}:
             written.append(_write_json(self._beside(number, "data"), values))
+        written.append(_write_json(self._beside(number, "truth"), simulated.finite_truth))
         for stale in earlier:
             if stale not in written and stale.suffix in _FORMATS and not self._is_file:
                 stale.unlink()
@@ -109,8 +114,6 @@ def _write_json(path: Path, document: dict[str, Any]) -> Path:
 
 
 def _write_table(path: Path, frame: pl.DataFrame) -> Path:
-    if path.suffix.lower() == ".csv" and not _survives_as_text(frame):
-        path = path.with_suffix(".parquet")
     with writing(path) as temporary:
         if path.suffix.lower() == ".csv":
             with_joined_lists(frame).write_csv(temporary, null_value="NA" * (frame.width == 1))

@@ -1,6 +1,6 @@
 """What a prediction reports: cells, and the new elements of the model's reported values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,9 +42,9 @@ class Target:
 
 
 def find_targets(
-    continuation: Continuation, extension: Extension, wanted: dict[str, Mask], names: Sequence[str]
+    continuation: Continuation, extension: Extension, wanted: dict[str, Mask]
 ) -> list[Target]:
-    """`wanted` marks the cells. `names` are the values that depend on an unknown."""
+    """`wanted` marks the cells."""
     problem, redrawing, found = continuation.problem, continuation.redrawing, []
     for key, cells in redrawing.cells.items():
         variable = cells.variable
@@ -54,10 +54,9 @@ def find_targets(
         )
         mask = wanted[key] & redrawing.reachable[key]
         found.append(_target(continuation, extension, report, mask, redrawing.is_drawn(key, at)))
-    for report in problem.model.reports:
+    for report in redrawing.reports:
         grown = [a for a in report.axes if a.dimension and a.dimension.name in extension.added]
-        is_sized = all(map(problem.dependence.is_fixed, report.indices))
-        if report.name in names and is_sized and len(grown) == 1:
+        if len(grown) == 1:
             (present,) = problem.evaluate([ir.tabulate(report.indices, report.present or ir.TRUE)])
             found.append(_target(continuation, extension, report, present > 0, ir.TRUE))
     return [target for target in found if target and target.present.any()]

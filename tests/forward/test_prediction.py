@@ -428,3 +428,10 @@ def test_unknowns_whose_number_follows_a_cell_need_that_cell():
 
 def test_no_new_rows_give_an_empty_table(groups):
     assert groups.predict(pl.DataFrame(OLD).clear()).table().is_empty()
+
+
+def test_a_prediction_that_overflows_is_not_trusted():
+    text = "data rows { x: real, y: real }\nb ~ HalfNormal(1)\nrows.y ~ LogNormal(b * rows.x, 1)"
+    fit = ppl.compile(text).fit({"x": [1.0], "y": [1.0]}, seed=1)
+    assert fit.predict({"x": [2.0]}).ok
+    assert not fit.predict({"x": [1e4]}).ok

@@ -9,6 +9,7 @@ import pytest
 from support.commands import pplc
 
 import ppl
+from ppl.forward.prior import prior_draws
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 COIN = EXAMPLES / "coin/model.ppl"
@@ -81,17 +82,14 @@ def arguments(example):
     return [example / "model.ppl", *["--data", data] * data.exists()]
 
 
-def is_simulated(example):
-    text = (example / "model.ppl").read_text("utf-8")
-    return (example / "data").exists() and "param " not in text
+WITH_DATA = [data.parent for data in sorted(EXAMPLES.glob("*/data"))]
 
 
-@pytest.mark.parametrize(
-    "example",
-    [p.parent for p in sorted(EXAMPLES.glob("*/model.ppl")) if is_simulated(p.parent)],
-    ids=lambda p: p.name,
-)
+@pytest.mark.parametrize("example", WITH_DATA, ids=lambda path: path.name)
 def test_a_fit_of_an_example_recovers_its_true_values(example, tmp_path):
+    problem = ppl.load(example / "model.ppl").bind(example / "data").problem
+    if problem.checked.unsupported:
+        pytest.skip("it is trained, or makes decisions, or runs only as a program")
     pplc("simulate", *arguments(example), "--out", tmp_path, "--seed", 1)
     truth = json.loads((tmp_path / "truth.json").read_text("utf-8"))
     fit = ppl.load(example / "model.ppl").fit(tmp_path, seed=1)
@@ -108,6 +106,23 @@ def test_a_fit_of_an_example_recovers_its_true_values(example, tmp_path):
     if ranks:
         assert 0 < min(ranks) <= max(ranks) < 1
         assert np.mean(np.abs(np.array(ranks) - 0.5) < 0.475) >= 0.75
+    # A posterior that is as vague as the prior would pass the tests above.
+    priors = prior_draws(problem, 300)
+    assert (
+        min(
+            np.var(fit[name], (0, 1)).mean() / x.var(0).mean()
+            for name, x in priors.items()
+            if fit[name].dtype.kind != "U"
+        )
+        < 0.5
+    )
+
+
+def test_simulations_of_the_network_example_have_its_exact_probabilities():
+    model = ppl.load(EXAMPLES / "bayesian_network/model.ppl", given=["slow"])
+    truths = pl.DataFrame(run.truth for run in model.simulate(datasets=2000, seed=1))
+    for name, exact in model.fit().to_dict()["variables"].items():
+        assert truths[name].mean() == pytest.approx(exact["mean"], abs=0.035)
 
 
 def test_several_datasets_get_a_folder_each(tmp_path):

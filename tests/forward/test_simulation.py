@@ -319,3 +319,12 @@ def test_a_column_that_orders_the_rows_must_be_drawn_in_order():
     times = simulated(gaps, rows=1000).data["calls"]["at"]
     assert stats.kstest(2 * np.diff(times), "expon").pvalue > 1e-3
     assert refusal(start + "calls.at ~ Exponential(2)", rows=1000).code == "E0522"
+
+
+def test_a_column_that_recursion_reads_ahead_is_not_redrawn():
+    text = """
+    data rows { n: int, y: real }
+    fn steps(n) { return if n <= 0 { 0 } else { 1 + steps(n - 1) } }
+    for r in rows { r.n ~ Poisson(3); r.y ~ Normal(steps(r.n), 1) }
+    """
+    assert refusal(text, {"n": [1], "y": [1.0]}).code == "E0521"
