@@ -16,7 +16,8 @@ IS_OLD = arviz.__version__.startswith("0.")
 
 
 def fit_of(name):
-    return ppl.load(EXAMPLES / name / "model.ppl").fit(EXAMPLES / name / "data", seed=1, threads=1)
+    model = ppl.load(EXAMPLES / name / "model.ppl")
+    return model.fit(EXAMPLES / name / "data", seed=1, draws=900, threads=1)
 
 
 @pytest.fixture(scope="module")

@@ -28,7 +28,8 @@ def in_blocks(logs, length, threads=1):
     return psis.leave_out(blocks, logs.shape[1], len(logs), threads)
 
 
-@pytest.mark.parametrize(("draws", "length"), [(4000, 37), (1000, 1000), (100, 1)])
+# Three times the root of each is whole, since ArviZ's versions round the tail's length apart.
+@pytest.mark.parametrize(("draws", "length"), [(3600, 37), (900, 900), (100, 1)])
 def test_light_and_heavy_tails(draws, length, monkeypatch):
     monkeypatch.setattr(psis, "_TAIL_BYTES", 10_000)
     noise = np.random.default_rng(draws).normal(size=(draws, 40))
