@@ -30,6 +30,7 @@ WALKED = [
     "docs/experiments.md",
     "docs/testing.md",
 ]
+WALKED += ["docs/comparison.md", "docs/report.md"]
 WALKED += ["docs/approximations.md", "docs/large.md", "docs/extending.md"]
 FENCE = re.compile(r"^(?:<!-- data: (\S+) -->\n)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
 
