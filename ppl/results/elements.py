@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from itertools import accumulate, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.results.posterior import Exact, Variable
+from ppl.results.posterior import Axis, Exact, Variable
 from ppl.results.statistics import Statistics, summarise
 from ppl.results.streaming import count_categories
 
@@ -31,7 +31,7 @@ class Elements:
 
     def __init__(self, variable: Variable, threads: int) -> None:
         self.variable, self._threads = variable, threads
-        self._shape = variable.draws.shape[2:]
+        self._shape = variable.shape
         size, present = math.prod(self._shape), variable.present
         self.is_partial = present is not None and not present.all()
         self._positions = np.arange(size) if present is None else np.flatnonzero(present)
@@ -60,11 +60,35 @@ class Elements:
         """(chain, draw, element)."""
         return self.stored()._draws
 
+    def unpacked(self) -> NDArray[np.float64]:
+        """(chain, draw, *axes)."""
+        variable = self.stored().variable
+        if not variable.packed:
+            return variable.draws
+        whole = np.zeros((*variable.draws.shape[:2], *self._shape))
+        whole[:, :, variable.present] = variable.draws
+        return whole
+
+    def as_list(self) -> "Elements":
+        """A packed variable with one axis, of the elements that exist. Others stay as they are."""
+        variable = self.variable
+        if not variable.packed:
+            return self
+        labels = [name[len(variable.name) + 1 : -1] for name in self.names]
+        axis = Axis(f"{variable.name}_element", labels)
+        return Elements(
+            Variable(variable.name, variable.kind, (axis,), variable.draws, variable.categories), 1
+        )
+
+    def existing(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The entries of the elements that exist, from a last axis like that of the statistics."""
+        is_spread = self.is_partial and not self.variable.packed
+        return values[..., self._positions] if is_spread else values
+
     @cached_property
     def _draws(self) -> NDArray[np.float64]:
         whole = self.variable.draws
-        flat = whole.reshape(*whole.shape[:2], math.prod(self._shape))
-        return flat[..., self._positions] if self.is_partial else flat
+        return self.existing(whole.reshape(*whole.shape[:2], math.prod(whole.shape[2:])))
 
     @property
     def has_summary(self) -> bool:
@@ -74,7 +98,10 @@ class Elements:
 
     def draws_of(self, element: int) -> NDArray[np.float64]:
         """(chain, draw) of those that are stored, without touching the other elements."""
-        index: tuple[Any, ...] = (..., *self._place(element))
+        index: tuple[Any, ...] = (
+            ...,
+            *([element] if self.variable.packed else self._place(element)),
+        )
         return np.asarray(self.variable.draws[index])
 
     @cached_property
@@ -114,11 +141,10 @@ class Elements:
             found = dict.fromkeys(STATISTICS, undefined)
             found |= dict.fromkeys(_LOCATIONS, self._draws[0, 0])
             found |= dict.fromkeys(("sd", "mcse_mean"), np.zeros(len(self)))
+        elif known := self.variable.statistics:
+            found = {name: self.existing(values) for name, values in vars(known).items()}
         else:
-            known = self.variable.statistics
-            known = known[self._positions] if known and self.is_partial else known
-            computed = known or summarise(self._draws, self._threads)
-            found = {name: getattr(computed, name) for name in STATISTICS}
+            found = dict(vars(summarise(self._draws, self._threads)))
         if self.variable.kind == "label":
             found |= dict.fromkeys((*_LOCATIONS, "sd", "mcse_mean"), undefined)
         if self.variable.summary is not None:
@@ -164,6 +190,9 @@ class Elements:
             shares = self.variable.probabilities[*self._place(element)].tolist()
             return zeros | {str(c): p for c, p in zip(categories, shares, strict=True) if p != 0}
         draws = self.draws_of(element)
+        is_long = len(self) > ALL_CATEGORIES >= len(categories)
+        if draws.size and is_long and (table := self._table) is not None:
+            return dict(zip(zeros, table[element].tolist(), strict=True))
         if not draws.size:
             return {}
         if self.variable.kind == "bool":
@@ -175,9 +204,13 @@ class Elements:
             for draw, count in zip(drawn.tolist(), counts.tolist(), strict=True)
         }
 
-    @np.errstate(all="ignore")
     def probability_table(self) -> NDArray[np.float64] | None:
         """(element, category), for a finite variable, unless that is too large."""
+        return self._table
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _table(self) -> NDArray[np.float64] | None:
         variable, count = self.variable, len(self.categories or ())
         if variable.probabilities is not None:
             return variable.probabilities.reshape(-1, count)[self._positions]
@@ -206,13 +239,23 @@ class Elements:
         return draws
 
 
+class NamedArray(NamedTuple):
+    """`axes` are the labels of each. If only some elements count, `chosen` has their positions."""
+
+    name: str
+    axes: Sequence[Sequence[str] | range]
+    chosen: NDArray[np.intp] | None = None
+
+
 class ElementNames(Sequence[str]):
     """The names of the elements of several arrays in a row, each made when it is asked for."""
 
-    def __init__(self, arrays: Iterable[tuple[str, Sequence[Sequence[str] | range]]]) -> None:
-        """Each array is a name, and the labels of its axes."""
-        self._arrays = list(arrays)
-        self.sizes = [math.prod(map(len, axes)) for _, axes in self._arrays]
+    def __init__(self, arrays: Iterable[NamedArray]) -> None:
+        self._arrays = [NamedArray(*array) for array in arrays]
+        self.sizes = [
+            math.prod(map(len, array.axes)) if array.chosen is None else len(array.chosen)
+            for array in self._arrays
+        ]
         self._starts = [0, *accumulate(self.sizes)]
 
     def __len__(self) -> int:
@@ -220,9 +263,9 @@ class ElementNames(Sequence[str]):
 
     def __getitem__(self, element: Any) -> Any:
         number = bisect_right(self._starts, element) - 1
-        name, axes = self._arrays[number]
-        at = np.unravel_index(element - self._starts[number], list(map(len, axes)))
-        labels = [str(axis[int(place)]) for axis, place in zip(axes, at, strict=True)]
+        (name, axes, chosen), place = self._arrays[number], element - self._starts[number]
+        at = np.unravel_index(place if chosen is None else chosen[place], list(map(len, axes)))
+        labels = [str(axis[int(along)]) for axis, along in zip(axes, at, strict=True)]
         return f"{name}[{','.join(labels)}]" if labels else name
 
 

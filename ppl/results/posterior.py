@@ -38,12 +38,14 @@ class Streamed:
 
     `recompute` gives them, if they follow from what is stored. The summary saw `summarised` draws
     in all or, if it is `averaged`, the probabilities of each value at those draws.
+    `undefined` marks, in a row, the elements that were not a number in some draw.
     """
 
     length: int
     recompute: Callable[[], NDArray[np.float64]] | None
     summarised: int = 0
     averaged: bool = False
+    undefined: NDArray[np.bool_] | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ class Variable:
     A `summary`, shaped like the axes, is reported in place of the draws' own. `probabilities` is
     (*axes, category), with one entry for each of `categories`, or for false and true.
     `statistics` are those of the draws, if they are known already, for all elements in a row.
-    A variable that is `streamed` has an empty axis of draws.
+    A variable that is `streamed` has an empty axis of draws. The draws and the statistics of a
+    `packed` one are only of the elements that exist, in a row.
     """
 
     name: str
@@ -72,6 +75,11 @@ class Variable:
     probabilities: NDArray[np.float64] | None = None
     statistics: Statistics | None = None
     streamed: Streamed | None = None
+    packed: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.draws.shape[2:] if self.present is None else self.present.shape
 
     @property
     def sample_shape(self) -> tuple[int, int]:

@@ -66,12 +66,13 @@ class Result:
             for elements in self._owners(name):
                 if name in elements.names:
                     return elements.typed(elements.draws[..., elements.names.index(name)])
-        elements = self._find(name).stored()
-        variable = elements.variable
-        if variable.present is None or not elements.is_partial:
-            return elements.typed(variable.draws)
-        absent = np.broadcast_to(~variable.present, variable.draws.shape)
-        return np.ma.array(elements.typed(np.where(absent, 0, variable.draws)), mask=absent)
+        elements = self._find(name)
+        draws, present = elements.unpacked(), elements.variable.present
+        if present is None or not elements.is_partial:
+            return elements.typed(draws)
+        absent = np.broadcast_to(~present, draws.shape)
+        draws = draws if elements.variable.packed else np.where(absent, 0, draws)
+        return np.ma.array(elements.typed(draws), mask=absent)
 
     def labels(self, name: str) -> tuple[Sequence[str] | range, ...]:
         """The labels of each axis of a variable. A positional axis has a `range`."""
@@ -142,7 +143,7 @@ class Result:
         """The draws and the sampler's statistics, for ArviZ."""
         from ppl.results.arviz_export import to_arviz
 
-        return to_arviz(self._with_draws(), self.posterior)
+        return to_arviz([e.as_list() for e in self._with_draws()], self.posterior)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Writes the draws as `.parquet`, `.csv` or `.nc` (ArviZ), by the file's extension."""

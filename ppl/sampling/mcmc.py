@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl.diagnostics import PplError
 from ppl.native.library import load_library
-from ppl.progress import Progress
+from ppl.progress import Progress, announce
 from ppl.results.posterior import Finding
 from ppl.results.statistics import Statistics
 from ppl.runtime import chain as layout
@@ -142,7 +143,12 @@ class _Sampling:
     def save(self) -> None:
         if self._checkpoint:
             course = vars(self._course) | {"warmup": asdict(self._chains.warmup)}
-            self._checkpoint.save(course, self._chains.contents())
+            try:
+                self._checkpoint.save(course, self._chains.contents())
+            except PplError as error:
+                # A full disk must not cost the run that the file was to protect.
+                announce(f"The run goes on without saving: {error.diagnostics[0].message}.")
+                self._checkpoint = None
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         chains, course = self._chains, self._course

@@ -1,5 +1,7 @@
 import _thread
+import errno
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -157,3 +159,13 @@ def test_outputs_cannot_share_a_file(tmp_path):
     assert "E0705" in pplc(tmp_path / "m.ppl", "--out", same, "--summary", same, status=2)
     assert "E0703" in pplc(tmp_path / "m.ppl", "--summary", tmp_path / "a.nc", status=2)
     assert "No checkpoint was used" in pplc(tmp_path / "m.ppl", "--checkpoint", same)
+
+
+def test_a_full_disk_does_not_end_the_run(groups, tmp_path, monkeypatch, capsys):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    assert groups.fit(seed=1, checkpoint=tmp_path / "run").ok
+    assert "no space left" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
