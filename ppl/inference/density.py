@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl import ir
 from ppl.analysis.dependence import Dependence
@@ -21,7 +22,7 @@ from ppl.ir.model import Axis, Requirement, Variable
 from ppl.ir.schema import Dimension
 from ppl.planning.plan import Plan
 from ppl.recursion import deep_recursion
-from ppl.results.elements import ElementNames
+from ppl.results.elements import ElementNames, NamedArray
 from ppl.results.posterior import Finding
 from ppl.sampling.target import Floats, Sweeps, Target
 from ppl.transform.joint import Joint
@@ -88,6 +89,9 @@ class Density(Target):
         self.is_shared = any(kernel.is_shared for kernel in self._kernels)
         self._configure()
         self.monitored = [self.resolve(whole(variable)) for variable in self.variables]
+        # What convergence is judged on, and the positions of those that are only some elements.
+        self.watched = list(self.monitored)
+        self._chosen: dict[Variable, NDArray[np.intp]] = {}
         self._unlabelled: list[Dimension] | None = None
 
     def resolve(self, node: Node) -> Node:
@@ -115,11 +119,23 @@ class Density(Target):
 
     def prepare(self) -> None:
         """Compiles what sampling needs, so that its clock leaves compilation out."""
-        _ = self.monitor, self.tunable and self._tuner
+        _ = self.watcher, self.tunable and self._tuner
 
     @functools.cached_property
     def monitor(self) -> Kernel:
         return self.compile(ir.Program(self.arguments, tuple(self.monitored)), calls=8000)
+
+    def watch(self, node: Node, packed: Node, present: NDArray[np.bool_]) -> None:
+        """If `node` is monitored, only its elements that are `present` count. `packed` has them."""
+        if node in self.watched:
+            place = self.watched.index(node)
+            self.watched[place] = packed
+            self._chosen[self.variables[place]] = np.flatnonzero(present)
+
+    @functools.cached_property
+    def watcher(self) -> Kernel:
+        program = ir.Program(self.arguments, tuple(self.watched))
+        return self.compile(program, calls=8000) if self._chosen else self.monitor
 
     @functools.cached_property
     def _tuner(self) -> Kernel:
@@ -138,7 +154,7 @@ class Density(Target):
 
     def unknowns(self, positions: Floats) -> Floats:
         if not self._unlabelled:
-            return self.monitor.run_each(positions)
+            return self.watcher.run_each(positions)
         return np.concatenate(
             self._invariants(positions.reshape(-1, positions.shape[-1])), axis=-1
         ).reshape((*positions.shape[:-1], -1))
@@ -152,16 +168,18 @@ class Density(Target):
 
     @functools.cached_property
     def unknown_names(self) -> ElementNames:
-        return ElementNames(map(self._labelled, self.variables, self.monitor.output_shapes))
+        pairs = zip(self.variables, self.monitor.output_shapes, strict=True)
+        return ElementNames(
+            self._labelled(v, shape)._replace(chosen=self._chosen.get(v)) for v, shape in pairs
+        )
 
     @property
     def array_sizes(self) -> Sequence[int]:
         return self.unknown_names.sizes
 
-    def _labelled(
-        self, variable: Variable, shape: Sequence[int]
-    ) -> tuple[str, list[Sequence[str] | range]]:
-        return variable.name, [axis.labels for axis in self.problem.axes(variable.axes, shape)]
+    def _labelled(self, variable: Variable, shape: Sequence[int]) -> NamedArray:
+        axes = self.problem.axes(variable.axes, shape)
+        return NamedArray(variable.name, [axis.labels for axis in axes])
 
     @deep_recursion()
     def ignore_labels(self, positions: Floats) -> Finding | None:
@@ -178,7 +196,7 @@ class Density(Target):
             return None
         shapes, invariants = self.monitor.output_shapes, self._invariants(row[None])
         self.unknown_names = ElementNames(
-            (variable.name, [[f"sorted {k}" for k in range(values.size)]])
+            NamedArray(variable.name, [[f"sorted {k}" for k in range(values.size)]])
             if symmetry.is_affected(variable, found)
             else self._labelled(variable, shape)
             for variable, shape, values in zip(self.variables, shapes, invariants, strict=True)
