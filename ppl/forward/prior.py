@@ -14,6 +14,7 @@ from ppl.backend.kernel import Floats
 from ppl.binding.failures import Test
 from ppl.binding.problem import Problem
 from ppl.binding.validation import fault_tests
+from ppl.data.problems import listed
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.forward.aggregates import circular_aggregates
 from ppl.forward.evaluation import Counterparts, Evaluator, Fetch, failing, spread
@@ -23,6 +24,7 @@ from ppl.forward.truth import BAD_TRUTH, chosen_values
 from ppl.inference.engine import infer
 from ppl.ir import Node
 from ppl.ir.model import (
+    DECIDE,
     Factor,
     Observation,
     Requirement,
@@ -89,6 +91,8 @@ class Prior:
                 "The model uses a summary of an observed column to draw that column. "
                 "The summary keeps the value that it has in the given data."
             )
+        if decisions := [d.variable.name for d in self.problem.model.draws if d.law.name == DECIDE]:
+            self.notes.append(f"Decisions are made at random: {listed(decisions, len(decisions))}.")
         self._known: list[Variable] = []
         self.dropped = 0
         self.evaluator = self._evaluator(lambda variables: [])

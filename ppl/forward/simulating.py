@@ -21,6 +21,7 @@ from ppl.forward.truth import BAD_TRUTH, is_of
 from ppl.ir.model import Model
 from ppl.recursion import deep_recursion
 from ppl.results.report import paragraphs
+from ppl.results.tables import tables
 from ppl.results.text import Page, align, number
 
 MOST_DATASETS = 10**6
@@ -78,7 +79,7 @@ class Simulation:
         types = {key: own.type for key, own in cells.items()}
         survey = Survey(self._given, types, self._simulator.redrawing.reachable)
         for simulated in self._simulator if len(self) > 1 else [self._first]:
-            survey.add(simulated.dataset)
+            survey.add(simulated.dataset, simulated.variables)
             self._lost |= self._simulator.lost_labels(simulated.dataset)
             yield simulated
         self._survey = survey
@@ -135,7 +136,7 @@ class Simulation:
         title = ", ".join([counted(len(self), "dataset"), *sizes, f"seed {self.seed}"])
         return paragraphs(
             page.wrap(title),
-            self._truths(page) if len(self) == 1 else "",
+            *([self._truths(page)] if len(self) == 1 else tables(self._surveyed().truths(), page)),
             self._surveyed().text(page, len(self)),
             "\n".join(page.wrap(note, "- ") for note in self.notes),
         )

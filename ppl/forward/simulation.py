@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ppl import ir
+from ppl.analysis.dependence import Dependence
 from ppl.backend.kernel import Floats
 from ppl.binding.failures import Test
 from ppl.binding.problem import Problem
@@ -22,7 +23,7 @@ from ppl.forward.prior import NO_RUN, NoRun, Prior
 from ppl.forward.redrawing import Cells, declaration, empty_cells, with_cells
 from ppl.inference.reporting import described
 from ppl.ir import Node
-from ppl.ir.model import Draw
+from ppl.ir.model import Draw, Observation, source_key
 from ppl.ir.schema import Dimension, Schema, column_key, first_key
 from ppl.recursion import deep_recursion
 from ppl.results import posterior
@@ -98,7 +99,7 @@ class Simulator:
         for key, cells in redrawing.cells.items():
             at = [ir.fresh_index(size) for size in cells.source.shape]
             stored = ir.real(cells.stored(at))
-            if not redrawing.is_read_undrawn(key):
+            if not (redrawing.is_read_undrawn(key) or _is_padded(problem, key, cells)):
                 stored = ir.select(redrawing.is_drawn(key, at), stored, ir.NAN)
             self._nodes.append(ir.tabulate(at, stored))
             self._tests += _range_tests(cells)
@@ -211,6 +212,14 @@ class Simulator:
             values = np.where(reached, drawn, dataset.arrays[key])
             dataset = with_cells(dataset, key, np.where(gaps, np.nan, values))
         return replace(dataset, warnings=())
+
+
+def _is_padded(problem: Problem, key: str, cells: Cells) -> bool:
+    """Whether the given data has numbers even in the cells that its own values make it skip."""
+    observations = (s for s in problem.checked.statements if isinstance(s, Observation))
+    guards = (s.guard for s in observations if s.cell and source_key(s.cell) == key)
+    is_full = not (cells.type.dimension or empty_cells(problem.dataset, key).any())
+    return is_full and all(map(Dependence().is_fixed, guards))
 
 
 def _spelled(

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from ppl.backend.kernel import Floats
 from ppl.data.dataset import Dataset, Mask
 from ppl.forward.redrawing import empty_cells
 from ppl.ir.schema import CellType
-from ppl.results.elements import QUANTILES
+from ppl.results.elements import QUANTILES, Elements
+from ppl.results.posterior import Variable
 from ppl.results.text import Page, align, number
 
-_MOST_LABELS = 8
+_MOST_LABELS, _MOST_ELEMENTS = 8, 4
 
 
 class Survey:
@@ -23,10 +26,20 @@ class Survey:
         self._types, self._reachable = types, reachable
         self._given = self._measured(given)
         self._simulated: dict[str, list[float]] = {name: [] for name in self._given}
+        self._truths: dict[str, tuple[Variable, list[Floats]]] = {}
 
-    def add(self, dataset: Dataset) -> None:
+    def add(self, dataset: Dataset, truths: Sequence[Variable]) -> None:
         for name, value in self._measured(dataset).items():
             self._simulated[name].append(value)
+        for variable in (v for v in truths if v.draws.size <= _MOST_ELEMENTS):
+            self._truths.setdefault(variable.name, (variable, []))[1].append(variable.draws.copy())
+
+    def truths(self) -> list[Elements]:
+        """The smaller of the reported values, with a draw from each dataset."""
+        return [
+            Elements(replace(variable, draws=np.concatenate(draws, axis=1)), 1)
+            for variable, draws in self._truths.values()
+        ]
 
     @np.errstate(all="ignore")
     def _measured(self, dataset: Dataset) -> dict[str, float]:

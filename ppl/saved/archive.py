@@ -48,7 +48,7 @@ class Writer:
 def creating(path: Path) -> Iterator[Writer]:
     with writing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         yield (writer := Writer(archive))
-        text = json.dumps(writer.manifest, indent=1, allow_nan=False)
+        text = json.dumps(writer.manifest, indent=1, allow_nan=False, default=lambda x: x.item())
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED)
 
 

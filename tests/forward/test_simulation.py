@@ -65,13 +65,15 @@ def test_drawn_cells_decide_conditions_and_feed_other_cells():
     ppl.compile(text).bind(users)
 
 
-def test_a_cell_that_chance_skips_is_empty():
+def test_a_cell_that_chance_skips_is_empty_or_zero_as_in_the_given_data():
     text = """
     data users { bought: bool, spend: real }
     for u in users { u.bought ~ Bernoulli(0.5); if u.bought { u.spend ~ Gamma(2, 1) } }
     """
     users = simulated(text).data["users"]
     assert users["spend"].is_not_null().equals(users["bought"], check_names=False)
+    padded = simulated(text, users.fill_null(0)).data["users"]
+    assert (padded["spend"] != 0).equals(padded["bought"], check_names=False)
 
 
 def test_a_recurrence_is_interleaved_with_the_cells_that_it_reads():

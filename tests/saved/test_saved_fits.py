@@ -144,3 +144,11 @@ def test_saving_never_replaces_an_input_and_fails_before_the_fit(tmp_path):
     with pytest.raises(ppl.PplError, match="E0705"):
         ppl.load(model).fit().save(model)
     assert [path.name for path in tmp_path.iterdir()] == ["m.ppl"]
+
+
+def test_a_fit_that_is_not_trusted_stays_so_and_so_do_its_predictions(tmp_path):
+    model = ppl.load(EXAMPLES / "hierarchical/model.ppl")
+    model.fit(EXAMPLES / "hierarchical/data", seed=1, chains=1, draws=10).save(tmp_path / "fit")
+    back = model.load_fit(tmp_path / "fit")
+    assert not back.ok
+    assert not back.predict({"depot": ["north"], "km": [1]}).ok
