@@ -77,7 +77,7 @@ def _typed(type: ir.Type, draws: Floats) -> Floats:
 def _reported(writer: Writer, elements: Elements) -> dict[str, Any]:
     """The summary of a reported value. Its draws follow from those of the unknowns."""
     variable = elements.variable
-    shape = variable.draws.shape[2:]
+    shape = variable.shape
     present = np.ones(shape, bool) if variable.present is None else variable.present
     statistics = np.full((len(STATISTICS), *shape), np.nan)
     statistics[:, present] = [elements.statistics[name] for name in STATISTICS]
