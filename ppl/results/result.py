@@ -131,7 +131,7 @@ class Result:
         return [name for name in self if name in chosen]
 
     def _with_draws(self) -> list[Elements]:
-        return [self._variables[name].stored() for name in self.exported]
+        return [self._variables[name].stored().as_list() for name in self.exported]
 
     def draws(self) -> pl.DataFrame:
         """A row for each draw: `chain`, `draw`, then a column for each element."""
@@ -143,7 +143,7 @@ class Result:
         """The draws and the sampler's statistics, for ArviZ."""
         from ppl.results.arviz_export import to_arviz
 
-        return to_arviz([e.as_list() for e in self._with_draws()], self.posterior)
+        return to_arviz(self._with_draws(), self.posterior)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Writes the draws as `.parquet`, `.csv` or `.nc` (ArviZ), by the file's extension."""
