@@ -31,6 +31,8 @@ _BROKEN_CONSTRAINT, _FALSE_EVIDENCE = "E0401", "E0409"
 @deep_recursion()
 def model_warnings(model: Model, names: Names) -> tuple[Diagnostic, ...]:
     """What cannot be run, and what is probably a mistake. `names` are those of the main file."""
+    if model.is_open:  # It runs as a program, and has no statements here.
+        return ()
     if model.unsupported:  # Its statements may be missing.
         return tuple(replace(found, severity="warning") for found in model.unsupported)
     evidence = [statement for statement in model.statements if _is_evidence(statement)]
