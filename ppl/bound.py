@@ -22,7 +22,7 @@ from ppl.fit import Fit
 from ppl.inference.density import Density
 from ppl.inference.engine import infer
 from ppl.inference.protocol import Engine, LogDensity
-from ppl.ir.model import Model
+from ppl.ir.model import Model, Utility
 from ppl.ir.printer import show
 from ppl.options import check_options, thread_count
 from ppl.planning import planner
@@ -119,10 +119,19 @@ class BoundModel:
 
     def _plan(self, problem: Problem, method: str | Engine | None) -> Plan:
         check_options(method=method)
-        try:
+
+        def plan() -> Plan:
             if engine := find_engine(method):
                 return plan_for(problem, engine)
             return planner.plan(problem, cast("str | None", method))
+
+        try:
+            model = problem.model
+            if model.unsupported or not any(isinstance(s, Utility) for s in model.statements):
+                return plan()
+            from ppl.decisions.planning import plan_decisions
+
+            return plan_decisions(problem, plan, may_be_exact=method in (None, "enumerate"))
         except PplError as error:
             if not self._is_made_up or error.diagnostics[0].code.startswith("E05"):
                 raise

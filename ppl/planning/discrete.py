@@ -11,7 +11,7 @@ from ppl.analysis.terms import Obstacle, connected
 from ppl.binding.problem import Problem
 from ppl.binding.validation import reported
 from ppl.ir import Node
-from ppl.ir.model import Assignment, Variable
+from ppl.ir.model import DECIDE, Assignment, Variable
 from ppl.planning import networks
 from ppl.planning.agenda import ASKED, Agenda
 from ppl.planning.plan import Update
@@ -80,6 +80,7 @@ def solve_networks(agenda: Agenda) -> None:
     pure = [group for group in groups if all(variable in plan.finite for variable in group)]
     needed = [variable for group in pure for variable in group]
     unobserved = [v for v in plan.finite if v not in plan.choices and v not in agenda.pool]
+    unobserved = [v for v in unobserved if v.draws[0].law.name != DECIDE]
     allowed = {*needed, *unobserved}
     extra = [
         variable

@@ -8,7 +8,7 @@ from ppl.analysis.terms import Term
 from ppl.ir.model import Variable
 from ppl.planning.grounding import Cases
 from ppl.planning.normals import Moments
-from ppl.results.posterior import PlanStep
+from ppl.results.posterior import Finding, PlanStep
 from ppl.transform.closed_forms import ClosedForm
 from ppl.transform.joint import Joint
 from ppl.transform.resolve import Reader
@@ -16,7 +16,9 @@ from ppl.transform.sum_out import Values
 from ppl.transform.sweeps import Site
 
 if TYPE_CHECKING:
+    from ppl.decisions.policy import Decisions
     from ppl.inference.protocol import Engine
+    from ppl.inference.reporting import Reporter
 
 
 class Choice(NamedTuple):
@@ -58,6 +60,8 @@ class Plan:
     weighted: bool = False
     # It takes the `sampled` variables in place of the kernel.
     engine: "Engine | None" = None
+    # Given the draws, it settles the decisions, which are random until then.
+    decide: "Callable[[Reporter], tuple[Decisions, list[Finding]]] | None" = None
     # Whether the density has the transforms' Jacobians, and may fold a spike at 0 into two modes.
     jacobians: bool = True
     folding: bool = True

@@ -31,7 +31,7 @@ WALKED = [
     "docs/testing.md",
 ]
 WALKED += ["docs/comparison.md", "docs/report.md"]
-WALKED += ["docs/approximations.md", "docs/large.md", "docs/extending.md"]
+WALKED += ["docs/approximations.md", "docs/large.md", "docs/extending.md", "docs/decisions.md"]
 FENCE = re.compile(r"^(?:<!-- data: (\S+) -->\n)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
 
 
