@@ -2,19 +2,18 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ppl import ir
 from ppl.binding.validation import reported
 from ppl.inference.budget import Budget, refuse_excess
+from ppl.inference.budget_layout import Layout
 from ppl.inference.exact import ClosedForms, reported_unknown
-from ppl.inference.reporting import Reporter, described, draw_numbers
-from ppl.inference.streams import Part, Recorder, Tally
+from ppl.inference.reporting import Reporter, described
+from ppl.inference.streams import Part, Recorder, Recording, Tally
 from ppl.ir import Node, model
 from ppl.ir.model import Report, Statistic
 from ppl.planning.plan import Plan
@@ -46,13 +45,16 @@ class Reported:
         self._exact = ClosedForms(problem, plan)
         statistics = (statistic for check in problem.model.checks for statistic in check.statistics)
         self._checked = [s for s in statistics if s.of_prior == of_prior]
-        self._shapes: dict[Node, tuple[int, ...]] = {}
+        self._layout = layout = Layout(sample, self._reports)
+        self._node = layout.node
+        if sample.density:
+            for report, node in layout.packed.items():
+                sample.density.watch(sample.node(report), node, layout.present[report])
         self._outlines: dict[Report, Variable] = {}
         self._stored: dict[Node, Floats] = {}
         self._tallies: dict[Node, Tally] = {}
         self._statistics: dict[Node, Statistics] = {}
         self._recorder: Recorder | None = None
-        self.undefined: set[str] = set()
 
     def of_prior(self, sample: Reporter) -> "Reported":
         budget = Budget(self._budget.memory)
@@ -61,35 +63,28 @@ class Reported:
     def refuse_excess(self, draws: int) -> None:
         """Before long work: whether the variables to keep fit, with so many draws in all."""
         kept = [r for r in self._reports if r.name in self._budget.keep]
-        sizes = self._sizes(list(map(self.sample.node, kept)))
-        refuse_excess([(r, sizes[self.sample.node(r)]) for r in kept], draws)
-
-    def _sizes(self, nodes: Sequence[Node]) -> dict[Node, int]:
-        new = [node for node in nodes if node not in self._shapes]
-        numbers = iter(self._problem.whole_numbers([size for n in new for size in n.shape]))
-        self._shapes |= {node: tuple(max(next(numbers), 0) for _ in node.shape) for node in new}
-        return {node: math.prod(self._shapes[node]) for node in nodes}
+        sizes = self._layout.sizes(list(map(self._node, kept)))
+        refuse_excess([(r, sizes[self._node(r)]) for r in kept], draws)
 
     def _choose(self, nodes: Sequence[Node], draws: int) -> set[Node]:
-        kept = [self.sample.node(r) for r in self._reports if r.name in self._budget.keep]
-        return self._budget.stored(self._sizes(nodes), kept, draws)
+        kept = [self._node(r) for r in self._reports if r.name in self._budget.keep]
+        return self._budget.stored(self._layout.sizes(nodes), kept, draws)
 
     def _outline(self, report: Report) -> Variable:
         """The variable, without draws."""
         if report not in self._outlines:
-            node = self.sample.node(report)
-            self._sizes([node])
-            blank = np.empty((self.sample.shape[0], 0, *self._shapes[node]))
-            variable = described(self._problem, report, blank, None)
+            shape = self._layout.shape(self.sample.node(report))
+            blank = np.empty((self.sample.shape[0], 0, *shape))
+            variable = described(self._problem, report, blank, self._layout.present.get(report))
             self._outlines[report] = self._exact.with_summary(report, variable)
         return self._outlines[report]
 
     def _part(self, node: Node, unknown: model.Variable | None, values: range | None) -> Part:
-        size = self._sizes([node])[node]
+        size = self._layout.sizes([node])[node]
         levels = tuple(
             s.probability
             for s in self._checked
-            if s.kind == "quantile" and self.sample.node(s.report) is node
+            if s.kind == "quantile" and self._node(s.report) is node
         )
         part = Part(node, size, node.type is not ir.REAL, levels=levels)
         finite = self._plan.finite.get(unknown) if unknown else None
@@ -97,7 +92,7 @@ class Reported:
         values = range(2) if node.type is ir.BOOL else values or own
         if not values or size * len(values) > MAX_PROBABILITIES:
             return part
-        if not (unknown in self._plan.joint.conditionals and unknown and values == own):
+        if not (unknown and unknown in self._plan.joint.conditionals and values == own):
             return part._replace(values=values)
         at = [ir.fresh_index(length) for length in unknown.shape]
         cases = [] if len(values) == 2 else [ir.fresh_index(len(values))]
@@ -109,23 +104,24 @@ class Reported:
         """Of those that need draws for their summaries."""
         parts, checked = {}, [statistic.report for statistic in self._checked]
         for report in reports:
-            node, outline = self.sample.node(report), self._outline(report)
+            node, outline = self._node(report), self._outline(report)
             if report in checked or not (outline.summary or outline.exact):
                 values = outline.categories
                 if values is not None and not isinstance(values, range):
                     values = range(len(values))
-                parts[node] = self._part(node, reported_unknown(report), values)
+                unknown = None if report in self._layout.packed else reported_unknown(report)
+                parts[node] = self._part(node, unknown, values)
         return parts
 
-    def recording(self, most_draws: int) -> "Recording":
+    def recording(self, most_draws: int) -> Recording:
         """For a run that cannot store its rows, and so hands them over as it goes."""
         sample, density, chains = self.sample, self.sample.density, self.sample.shape[0]
         assert density
         reports = [*self._reports, *(statistic.report for statistic in self._checked)]
-        nodes = list(dict.fromkeys([*density.monitored, *map(sample.node, reports)]))
+        nodes = list(dict.fromkeys([*density.watched, *map(self._node, reports)]))
         chosen = self._choose(nodes, chains * most_draws)
-        parts = self._parts([r for r in reports if sample.node(r) not in chosen])
-        for variable, node in zip(density.variables, density.monitored, strict=True):
+        parts = self._parts([r for r in reports if self._node(r) not in chosen])
+        for variable, node in zip(density.variables, density.watched, strict=True):
             if node not in chosen and node not in parts:
                 parts[node] = self._part(node, variable, None)
         stored = [node for node in nodes if node in chosen]
@@ -133,7 +129,7 @@ class Reported:
         shape = chains, most_draws
         self._recorder = Recorder(kernel, stored, list(parts.values()), shape, sample.threads)
         length = streaming.block_length(chains, max(kernel.input_size, kernel.output_size))
-        return Recording(self._recorder, sample, density.monitored, length)
+        return Recording(self._recorder, sample, density.watched, length)
 
     def adopt(
         self, sample: Reporter, values: Floats | None = None, found: Statistics | None = None
@@ -144,12 +140,12 @@ class Reported:
             self._stored, self._tallies = dict(self._recorder.stored), self._recorder.tallies
         elif density and density.variables:
             values = (
-                density.monitor.run_each(sample.rows, sample.threads) if values is None else values
+                density.watcher.run_each(sample.rows, sample.threads) if values is None else values
             )
-            sample.remember(density.monitored, density.monitor.split(values))
+            sample.remember(density.watched, density.watcher.split(values))
         if density and found is not None:
             start = 0
-            for node, size in zip(density.monitored, density.monitor.output_shapes, strict=True):
+            for node, size in zip(density.watched, density.watcher.output_shapes, strict=True):
                 self._statistics[node] = found[start : (start := start + math.prod(size))]
 
     @property
@@ -163,7 +159,7 @@ class Reported:
         if own := [r for r in reads if r.element.attr.draws and r.element.attr not in sampled]:
             # Values that add little work come along, which saves compiling these draws twice.
             least, most = (
-                self._problem.sizes.work(list(map(self.sample.node, some)))[1]
+                self._problem.sizes.work(list(map(self._node, some)))[1]
                 for some in (own, self._reports)
             )
             self.compute(every_draw, self._reports if most < 1.3 * least else own)
@@ -171,13 +167,14 @@ class Reported:
     def compute(self, every_draw: bool, reports: Sequence[Report] | None = None) -> None:
         """Stores or summarises the reports, by default all those of the model."""
         sample, reports = self.sample, self._reports if reports is None else reports
-        nodes = [sample.node(report) for report in (*self._reports, *reports)]
+        nodes = [self._node(report) for report in (*self._reports, *reports)]
         chosen = self._choose(nodes, math.prod(sample.shape)) | sample.known.keys()
         done = self._stored.keys() | self._tallies.keys()
-        reports = [] if self._recorder else [r for r in reports if sample.node(r) not in done]
-        stored = [report for report in reports if sample.node(report) in chosen]
-        self._stored |= zip(map(sample.node, stored), sample.draws(stored), strict=True)
-        if parts := self._parts([r for r in reports if sample.node(r) not in chosen]):
+        reports = [] if self._recorder else [r for r in reports if self._node(r) not in done]
+        stored = [report for report in reports if self._node(report) in chosen]
+        wanted = list(map(self._node, stored))
+        self._stored |= zip(wanted, sample.computed(stored, wanted), strict=True)
+        if parts := self._parts([r for r in reports if self._node(r) not in chosen]):
             self._tallies |= self._summarised(list(parts.values()), every_draw)
 
     def _summarised(self, parts: list[Part], every_draw: bool) -> dict[Node, Tally]:
@@ -195,67 +192,60 @@ class Reported:
 
     def variables(self) -> tuple[Variable, ...]:
         """One that has not been computed has no summary."""
-        present = [ir.tabulate(r.indices, r.present) for r in self._reports if r.present]
-        masks = (mask.astype(bool) for mask in self._problem.evaluate(present))
-        return tuple(self.variable(r, next(masks) if r.present else None) for r in self._reports)
+        return tuple(map(self.variable, self._reports))
 
-    def variable(self, report: Report, present: NDArray[np.bool_] | None = None) -> Variable:
-        node, variable = self.sample.node(report), replace(self._outline(report), present=present)
-        draws = self._stored.get(node, None if self._recorder else self.sample.known.get(node))
-        if draws is None and variable.exact and self.sample.shape[1]:
-            (first,) = self.sample.part(slice(1)).draws([report])
+    def variable(self, report: Report) -> Variable:
+        node, variable, sample = self._node(report), self._outline(report), self.sample
+        if report in self._layout.packed:
+            blank = np.empty((sample.shape[0], 0, *self._layout.shape(node)))
+            variable = replace(variable, draws=blank, packed=True)
+        draws = self._stored.get(node, None if self._recorder else sample.known.get(node))
+        if draws is None and variable.exact and sample.shape[1]:
+            first = _recomputed(sample.part(slice(1)), report, node)
             draws = np.broadcast_to(first, (len(first), self._length, *first.shape[2:]))
         if draws is not None:
             return replace(variable, draws=draws, statistics=self._statistics.get(node))
-        is_whole = self._length == self.sample.shape[1]
-        recompute = functools.partial(_recomputed, self.sample, report) if is_whole else None
+        has_rows = self._length == sample.shape[1]
+        recompute = functools.partial(_recomputed, sample, report, node) if has_rows else None
         if variable.summary or not (tally := self._tallies.get(node)):
             return replace(variable, streamed=Streamed(self._length, recompute))
-        if (tally.undefined & (True if present is None else present.ravel())).any():
-            self.undefined.add(report.name)
-        chances = tally.probabilities() if variable.categories or variable.kind == "bool" else None
         return replace(
             variable,
             statistics=self._statistics.get(node) or tally.statistics(),
-            probabilities=None if chances is None else chances.reshape(*self._shapes[node], -1),
-            streamed=Streamed(self._length, recompute, tally.draws, tally.part.chances is not None),
+            probabilities=_probabilities(variable, tally),
+            streamed=Streamed(
+                self._length,
+                recompute,
+                tally.draws,
+                averaged=tally.part.chances is not None,
+                undefined=tally.undefined,
+            ),
         )
 
     def statistic(self, statistic: Statistic) -> Floats:
         """The value that a `check` reads."""
         self.compute(True, [checked.report for checked in self._checked])
-        node, kind = self.sample.node(statistic.report), statistic.kind
+        node, kind = self._node(statistic.report), statistic.kind
         if (draws := self._stored.get(node)) is None:
             tally = self._tallies[node]
             if kind == "quantile":
-                return tally.quantile(statistic.probability).reshape(self._shapes[node])
+                return tally.quantile(statistic.probability).reshape(self._layout.shape(node))
             found = tally.statistics()
-            return (found.sd if kind == "sd" else found.mean).reshape(self._shapes[node])
+            return (found.sd if kind == "sd" else found.mean).reshape(self._layout.shape(node))
         if kind == "quantile":
             return np.asarray(np.quantile(draws, statistic.probability, axis=(0, 1)))
         return np.asarray(draws.std(axis=(0, 1)) if kind == "sd" else draws.mean(axis=(0, 1)))
 
 
-class Recording:
-    """A recorder as a run sees it."""
-
-    def __init__(
-        self, recorder: Recorder, sample: Reporter, monitored: Sequence[Node], block_length: int
-    ) -> None:
-        self._recorder, self._sample, self._monitored = recorder, sample, monitored
-        self.block_length = block_length
-
-    def add(self, rows: Floats) -> None:
-        first = self._recorder.drawn
-        numbers = draw_numbers(len(rows), range(first, first + rows.shape[1]))
-        self._recorder.add(self._sample.at(rows, numbers).inputs())
-
-    def statistics(self) -> Statistics:
-        return Statistics.joined([self._recorder.statistics(node) for node in self._monitored])
-
-    def state(self) -> Iterator[NDArray[Any]]:
-        return self._recorder.state()
+def _recomputed(sample: Reporter, report: Report, node: Node) -> Floats:
+    return sample.computed([report], [node])[0]
 
 
-def _recomputed(sample: Reporter, report: Report) -> Floats:
-    return sample.draws([report])[0]
+def _probabilities(variable: Variable, tally: Tally) -> Floats | None:
+    """(*axes, category)."""
+    chances = tally.probabilities() if variable.categories or variable.kind == "bool" else None
+    if chances is None or not variable.packed:
+        return None if chances is None else chances.reshape(*variable.shape, -1)
+    whole = np.zeros((*variable.shape, chances.shape[1]))
+    whole[variable.present] = chances
+    return whole

@@ -16,12 +16,11 @@ from ppl.inference.reporting import Reporter, draw_numbers, seed_key
 from ppl.inference.sample import Sample
 from ppl.planning.plan import Choice, Plan
 from ppl.progress import Progress
+from ppl.results.elements import Elements
 from ppl.results.posterior import CheckResult, Finding, Posterior, Variable
 from ppl.sampling import mcmc
 from ppl.sampling.convergence import FIRST_DRAWS
 from ppl.sampling.settings import GIGABYTE, Settings
-
-_UNDEFINED_ADVICE = "Look for the log or the root of a negative number, or for 0 / 0."
 
 
 @dataclass
@@ -34,6 +33,7 @@ class _Outcome:
     interrupted: bool = False
     uncounted: float = 0.0
     has_chains: bool = False
+    stride: int = 1
 
 
 def infer(
@@ -66,7 +66,7 @@ def infer(
         outcome.findings.append(Finding(message, fatal=True))
         outcome.interrupted = True
     variables = reported.variables()
-    remarks = [_undefined(variable, reported) for variable in variables]
+    remarks = map(_undefined, variables)
     is_proper = not any(draw.law.improper for draw in problem.model.draws)
     has_evidence = (
         any(choice.method != "forward" for choice in plan.choices.values()) or plan.joint.terms
@@ -83,6 +83,7 @@ def infer(
         outcome.log_evidence if is_proper and has_evidence else None,
         approximate=bool(plan.engine and plan.engine.kind != "chains"),
         keep=settings.keep,
+        stride=outcome.stride,
     )
     return posterior, reported.sample
 
@@ -138,19 +139,21 @@ def _run_chains(
         findings += filter(None, [density.ignore_labels(run.positions)])
     how = f"; {run.metric} metric" + ", centring chosen in warm-up" * density.tunable
     plan.choices |= {v: Choice(plan.kernel, plan.choices[v].why + how) for v in plan.sampled}
-    return _Outcome(findings, run.sampler_statistics, None, run.interrupted, uncounted, True)
+    return _Outcome(
+        findings, run.sampler_statistics, None, run.interrupted, uncounted, True, run.stride
+    )
 
 
 @np.errstate(all="ignore")
-def _undefined(variable: Variable, reported: Reported) -> Finding | None:
-    where = "some"
-    if variable.name not in reported.undefined:
-        if variable.kind != "real" or not np.isnan(variable.draws.sum()):
-            return None
-        present = True if variable.present is None else variable.present
-        undefined = np.isnan(variable.draws) & present
-        if not (share := undefined.reshape((*undefined.shape[:2], -1)).any(axis=-1).mean()):
-            return None
-        where = f"{share:.0%}"
+def _undefined(variable: Variable) -> Finding | None:
+    marked = variable.streamed.undefined if variable.streamed else None
+    if marked is not None:
+        where = "some" if Elements(variable, 1).existing(marked).any() else None
+    elif variable.kind == "real" and np.isnan(variable.draws.sum()):
+        share = np.isnan(Elements(variable, 1).draws).any(axis=-1).mean()
+        where = f"{share:.0%}" if share else None
+    else:
+        return None
     message = f"`{variable.name}` is not a number in {where} of the draws."
-    return Finding(message, _UNDEFINED_ADVICE, fatal=True)
+    advice = "Look for the log or the root of a negative number, or for 0 / 0."
+    return Finding(message, advice, fatal=True) if where else None

@@ -19,6 +19,7 @@ from ppl.inference.density import Density, whole
 from ppl.ir import Node, model
 from ppl.ir.model import DRAW_NUMBER, SEED, Report
 from ppl.progress import Progress, Silent
+from ppl.recursion import deep_recursion
 from ppl.results import streaming
 from ppl.results.posterior import Variable
 from ppl.sampling.target import Floats
@@ -116,10 +117,11 @@ class Reporter:
 
     def draws(self, reports: Sequence[Report]) -> list[Floats]:
         """(chain, draw, *axes) for each report."""
-        return self._computed(reports, list(map(self.node, reports)))
+        return self.computed(reports, list(map(self.node, reports)))
 
+    @deep_recursion()
     def values(self, variables: Sequence[model.Variable]) -> list[Floats]:
-        return self._computed(variables, [self.resolve(whole(v)) for v in variables])
+        return self.computed(variables, [self.resolve(whole(v)) for v in variables])
 
     @property
     def known(self) -> Mapping[Node, Floats]:
@@ -128,9 +130,8 @@ class Reporter:
     def remember(self, nodes: Sequence[Node], draws: Sequence[Floats]) -> None:
         self._known |= zip(nodes, draws, strict=True)
 
-    def _computed(
-        self, named: Sequence[Report | model.Variable], nodes: list[Node]
-    ) -> list[Floats]:
+    @deep_recursion()
+    def computed(self, named: Sequence[Report | model.Variable], nodes: list[Node]) -> list[Floats]:
         found, density, count = dict(self._known), self.density, self._numbers.size
         if density and set(nodes).intersection(density.monitored) - found.keys():
             found |= zip(density.monitored, density.values(self.rows), strict=True)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.backend.kernel import Kernel
+from ppl.inference.reporting import Reporter, draw_numbers
 from ppl.ir import Node
 from ppl.results.statistics import Floats, Statistics, summarise
 from ppl.results.streaming import Stream, count_categories
@@ -154,3 +155,24 @@ class Recorder:
             flat = draws.reshape(*draws.shape[:2], math.prod(draws.shape[2:]))
             self._statistics[node] = summarise(flat, self._threads)
         return self._statistics[node]
+
+
+class Recording:
+    """A recorder as a run sees it."""
+
+    def __init__(
+        self, recorder: Recorder, sample: Reporter, monitored: Sequence[Node], block_length: int
+    ) -> None:
+        self._recorder, self._sample, self._monitored = recorder, sample, monitored
+        self.block_length = block_length
+
+    def add(self, rows: Floats) -> None:
+        first = self._recorder.drawn
+        numbers = draw_numbers(len(rows), range(first, first + rows.shape[1]))
+        self._recorder.add(self._sample.at(rows, numbers).inputs())
+
+    def statistics(self) -> Statistics:
+        return Statistics.joined([self._recorder.statistics(node) for node in self._monitored])
+
+    def state(self) -> Iterator[NDArray[Any]]:
+        return self._recorder.state()

@@ -251,7 +251,7 @@ class ElementNames(Sequence[str]):
     """The names of the elements of several arrays in a row, each made when it is asked for."""
 
     def __init__(self, arrays: Iterable[NamedArray]) -> None:
-        self._arrays = [NamedArray(*array) for array in arrays]
+        self._arrays = list(arrays)
         self.sizes = [
             math.prod(map(len, array.axes)) if array.chosen is None else len(array.chosen)
             for array in self._arrays

@@ -136,3 +136,9 @@ class Posterior:
     log_evidence: float | None = None
     approximate: bool = False
     keep: tuple[str, ...] = ()
+    stride: int = 1
+
+    @property
+    def at_rows(self) -> slice:
+        """The draws for which the run stored all unknowns: the last of each `stride`."""
+        return slice(self.stride - 1, None, self.stride)

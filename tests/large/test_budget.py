@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import ppl
 from ppl.diagnostics import PplError
+from ppl.inference import budget_layout
 from ppl.results import result
 
 
@@ -171,3 +172,31 @@ def test_long_arrays_give_the_same_json_as_short_ones(monkeypatch):
     text = "".join(fit.variables_json())
     assert text.isascii()
     assert json.loads(text, parse_constant=pytest.fail) == fit.to_dict()["variables"]
+
+
+@pytest.mark.parametrize("memory", [1, 1e-5])
+def test_a_few_empty_cells_of_a_long_column_take_little_room(memory, monkeypatch):
+    source = """
+    data t { x: real, on: bool, z: real }
+    b ~ Normal(0, 1)
+    for r in t { r.x ~ Laplace(0, 1); r.on ~ Bernoulli(0.5); r.z ~ Normal(b * r.x + r.on, 1) }
+    """
+    x, on = np.linspace(-2, 2, 40).tolist(), [True, False] * 20
+    z = np.add(x, on)
+    x[3] = x[30] = on[7] = on[8] = None
+    bound = ppl.compile(source).bind({"x": x, "on": on, "z": z})
+    whole = bound.fit(seed=1, draws=500)
+    monkeypatch.setattr(budget_layout, "_LONG_ARRAY", 10)
+    packed = bound.fit(seed=1, draws=500, memory=memory, keep=["t.x"] * (memory < 1))
+    assert packed.ok
+    assert packed.posterior.variables[1].draws.shape[2:] == (2,)
+    np.testing.assert_array_equal(packed["t.x"].mask, whole["t.x"].mask)
+    np.testing.assert_array_equal(packed["t.x"].compressed(), whole["t.x"].compressed())
+    assert packed.draws()["t.x[30]"].equals(whole.draws()["t.x[30]"])
+    assert packed.to_arviz().posterior["t.x"].shape == (4, 500, 2)
+    found, truth = (fit.to_dict()["variables"] for fit in (packed, whole))
+    assert list(found) == list(truth)
+    assert found["t.x[3]"] == truth["t.x[3]"]
+    assert found["t.on[7]"]["probs"] == pytest.approx(truth["t.on[7]"]["probs"])
+    assert "t.x[30]" in repr(packed)
+    assert "`t.x[3" in repr(bound.fit(seed=1, draws=20))
