@@ -12,10 +12,12 @@ from ppl.ir.model import (
     Assignment,
     Completeness,
     Draw,
+    Known,
     Model,
     Observation,
     Requirement,
     Statement,
+    Utility,
     Variable,
     expressions,
 )
@@ -46,7 +48,7 @@ def model_warnings(model: Model, names: Names) -> tuple[Diagnostic, ...]:
 def _is_evidence(statement: Statement) -> bool:
     if isinstance(statement, Requirement):
         return statement.code == _FALSE_EVIDENCE
-    return not isinstance(statement, Draw | Assignment | Completeness)
+    return not isinstance(statement, Draw | Assignment | Completeness | Utility | Known)
 
 
 def _read_by(statements: list[Statement]) -> list[Variable]:
@@ -87,7 +89,7 @@ def _unused(
     }
     for variable in idle:
         symbol = names.file.names.get(variable.name) or symbols.get(variable.span)
-        if symbol is None or variable in asked or _is_used(symbol):
+        if symbol is None or symbol.kind == "decision" or variable in asked or _is_used(symbol):
             continue
         if symbol.name != variable.name and symbol.name in fields:
             continue  # A function's own unknown, read as `call.name`.

@@ -50,6 +50,10 @@ def test_an_unknown_that_was_meant_as_a_column():
         FITTED + "fn f() { a ~ Normal(0, 1); return 1 }\nlet c = f()\nlet d = c.a",
         "rain ~ Bernoulli(0.2)\nwet ~ Bernoulli(if rain { 0.9 } else { 0.1 })",
         "x ~ Normal(0, 1)",
+        FITTED + 'dim A = ["a", "b"]\nc ~ Beta(1, 1)\ndecide d in A\nutility c * (d == "a")',
+        "fn f() { s ~ Bernoulli(0.5); return if s { 0 } else { 1 + f() } }\nlet n = f()",
+        FITTED
+        + "b ~ Normal(0, 1)\nfn f(n) { return if n < 1 { b } else { f(n - 1) } }\nlet c = f(3)",
         "rate ~ Normal(100, 0.1)\nobserve 90 ~ Poisson(rate)",
         "x ~ Truncated(Normal(0, 1), lower = 0)\ny ~ Normal(0, x)",
         "x ~ Normal(0, 1)\ny ~ Normal(0, exp(x))\nz ~ Normal(0, abs(x) + x^2)",
@@ -99,6 +103,11 @@ def test_an_array_of_scales_that_may_be_negative():
 )
 def test_an_improper_prior_that_no_data_reaches(extra):
     assert warned(FITTED + extra) == [("W0203", "b")]
+
+
+def test_a_utility_is_no_evidence():
+    source = 'dim A = ["a", "b"]\nb ~ Flat()\ndecide d in A\nutility b * (d == "a")'
+    assert warned(source) == [("W0203", "b")]
 
 
 @pytest.mark.parametrize(
