@@ -196,6 +196,7 @@ def _arrange(converted: Converted, sorter: _Sorter, dataset: Dataset) -> None:
     orders: list[Integers | None] = []
     for axis, pick in zip(field.axes, converted.picks, strict=True):
         order = sorter.order_of(axis.dimension.name)
+        pick = None if pick is None or (np.diff(pick) > 0).all() else pick
         orders.append(order if pick is None else pick if order is None else pick[order])
     dataset.cell_places[field.key] = replace(field.place, orders=tuple(orders))
 

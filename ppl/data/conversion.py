@@ -123,12 +123,10 @@ class Converter:
             return Converted(field, np.arange(shape[0], dtype=np.int64), None, picks)
         if field.type.kind == "list":
             return self._convert_lists(field, shape, picks)
-        problems, parts = Problems(), []
-        for cells in field.parts:
-            with problems.gathering():
-                parts.append(self._read(field, cells))
-        problems.stop_if_any()
-        values = (parts[0] if len(parts) == 1 else np.stack(parts, axis=1)).reshape(shape)
+        values = (
+            self._read(field, field.parts[0]) if len(field.parts) == 1 else self._read_group(field)
+        )
+        values = values.reshape(shape)
         missing = values == EMPTY if field.type.kind == "label" else np.isnan(values)
         if not shape:
             field.parts[0].refuse(
@@ -140,6 +138,15 @@ class Converter:
             values = values if missing is None else np.where(missing, 0, values)
             values = values.astype(np.int64, copy=False)
         return Converted(field, values, missing, picks)
+
+    def _read_group(self, field: Field) -> Array:
+        shape, problems = (len(field.parts[0].values), len(field.parts)), Problems()
+        values = np.empty(shape, np.int64 if field.type.kind == "label" else np.float64)
+        for column, cells in zip(values.T, field.parts, strict=True):
+            with problems.gathering():
+                column[:] = self._read(field, cells)
+        problems.stop_if_any()
+        return values
 
     def _convert_lists(
         self, field: Field, shape: list[int], picks: list[Integers | None]

@@ -30,6 +30,8 @@ def refuse_stray_rows(grid: Grid, whole: _Whole, *, first: bool = True, last: bo
         return
     _refuse_repeated_header(grid, whole)
     ends = sorted({*[0] * first, *range(max(0, height - _LAST_ROWS * last), height)})
+    if not ends:
+        return
     edge = pl.DataFrame(
         {str(i): trimmed(column.gather(ends)).fill_null("") for i, column in grid.columns.items()}
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import operator
 import os
 import time
 import warnings
@@ -22,19 +23,31 @@ from ppl.version import VERSION
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 CONNECT_SECONDS, WORKER_SECONDS = 10, 120
+_DISCONNECTED = CancelledError, CommClosedError
+_SAME_VERSION = "install one version of pplc on every machine that has workers"
+_WHICH_ADDRESS = "give `local`, or the tcp://HOST:PORT that `dask scheduler` prints"
 
 
 @contextmanager
 def connected(address: str, processes: int) -> Iterator[Cluster]:
+    if address != "local" and ":" not in address:
+        message = f"`{address}` is not a scheduler's address"
+        raise PplError(Diagnostic("E0732", message, hint=_WHICH_ADDRESS))
     with ExitStack() as stack:
+        # It would log a traceback beside each error that is reported here.
+        log = logging.getLogger("distributed.client")
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
         target = stack.enter_context(_local(processes)) if address == "local" else address
         try:
             client = distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, ImportError, RuntimeError, TypeError) as error:
             message = f"cannot reach a Dask scheduler at `{address}`: {error}"
-            hint = "give the address that `dask scheduler` prints, or `local`"
-            raise PplError(Diagnostic("E0732", message, hint=hint)) from None
-        yield Cluster(stack.enter_context(client))
+            raise PplError(Diagnostic("E0732", message, hint=_WHICH_ADDRESS)) from None
+        stack.enter_context(client)
+        if address == "local":
+            client.run(os.setpgrp)  # so that Ctrl-C in a terminal reaches only this process
+        yield Cluster(client)
 
 
 def _local(processes: int) -> Any:
@@ -72,8 +85,10 @@ class Cluster:
         try:
             # The function may hold much data, so it is sent once, and workers keep it.
             if self._function is not function:
-                self._function, self._sent = function, self._submit(_opened, function)
-            pairs = ((item, self._submit(_applied, item, self._sent)) for item in items)
+                self._function, self._sent = function, self._send(function)
+            pairs = (
+                (x, self._submit(operator.call, self._sent, cloudpickle.dumps(x))) for x in items
+            )
             for item, future in ahead(pairs, lambda: self.workers):
                 if not isinstance(self._failure(future), distributed.KilledWorker):
                     yield future.result()
@@ -83,16 +98,24 @@ class Cluster:
                 if otherwise is None:
                     raise error
                 yield otherwise(item, error)
-        except (CancelledError, CommClosedError, distributed.client.ClosedClientError):
+        except Exception as failure:
+            if self._client.status == "running" and not isinstance(failure, _DISCONNECTED):
+                raise
             message = "the connection to the scheduler was lost"
             raise PplError(Diagnostic("E0732", message)) from None
 
-    def _submit(self, function: Callable[..., Any], content: object, *more: object) -> Any:
+    def _send(self, function: Callable[[Any], Any]) -> Any:
+        """As bytes, which only workers open: the scheduler needs no pplc."""
+        sent = self._submit(cloudpickle.loads, cloudpickle.dumps(_Parcel(function)))
+        if isinstance(failure := self._failure(sent), ImportError):
+            message = f"a worker cannot load the work: {failure}"
+            raise PplError(Diagnostic("E0733", message, hint=_SAME_VERSION))
+        return sent
+
+    def _submit(self, *call: object) -> Any:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(
-                function, VERSION, cloudpickle.dumps(content), *more, pure=False
-            )
+            return self._client.submit(*call, pure=False)
 
     def _failure(self, future: Any) -> BaseException | None:
         while True:
@@ -112,13 +135,21 @@ class Cluster:
             raise PplError(Diagnostic("E0733", message, hint=hint)) from None
 
 
-def _opened(version: str, content: bytes) -> Any:
-    """Only workers open what is sent, so the scheduler compiles nothing."""
+class _Parcel:
+    """A function of pickled items, which refuses to be opened by another version of pplc."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
+
+    def __call__(self, item: bytes) -> Any:
+        return self._function(cloudpickle.loads(item))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _opened, (VERSION, cloudpickle.dumps(self._function))
+
+
+def _opened(version: str, function: bytes) -> _Parcel:
     if version != VERSION:
         message = f"a worker on {os.uname().nodename} has pplc {VERSION}, not {version}"
-        raise PplError(Diagnostic("E0733", message, hint="install one version everywhere"))
-    return cloudpickle.loads(content)
-
-
-def _applied(version: str, item: bytes, function: Callable[[Any], Any]) -> Any:
-    return function(_opened(version, item))
+        raise PplError(Diagnostic("E0733", message, hint=_SAME_VERSION))
+    return _Parcel(cloudpickle.loads(function))

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ppl.approximate.engines import find_engine
 from ppl.bound import BoundModel
 from ppl.data.assembly import assemble_given
 from ppl.data.problems import Code, refusal
@@ -67,6 +68,7 @@ class GroupRun:
         """After Ctrl-C, or if the cluster is lost, it returns the groups that were finished."""
         check_options(seed=seed, threads=threads, cluster=cluster, progress=progress)
         inspect.signature(BoundModel.fit).bind(None, **options)
+        find_engine(options.get("method"))  # refuses a name that is no method's
         if options.get("checkpoint"):
             raise PplError(Diagnostic("E0701", "a checkpoint is for one fit, not for groups"))
         seed = pick_seed() if seed is None else int(seed)

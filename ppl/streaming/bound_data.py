@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ppl.backend.kernel import as_padded
 from ppl.binding.problem import Problem
 from ppl.binding.validation import validate
 from ppl.data import binding
@@ -80,4 +81,12 @@ def bind(
 
         if found := streamed(model, given, schema.tables[largest], cache):
             return found
-    return BoundData.checked(Problem(model, assemble_given(schema, given), cache=cache))
+    return BoundData.checked(in_memory(model, assemble_given(schema, given), cache))
+
+
+def in_memory(model: Model, dataset: Dataset, cache: bool) -> Problem:
+    """The dataset keeps its columns as kernels read them, so that they are held only once."""
+    for key in dataset.arrays:
+        if dataset.arrays[key].ndim:
+            dataset.arrays[key] = as_padded(dataset.arrays[key])
+    return Problem(model, dataset, cache=cache)

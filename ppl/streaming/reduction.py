@@ -14,6 +14,7 @@ from ppl.analysis.terms import Obstacle
 from ppl.binding.problem import Problem
 from ppl.binding.validation import EmptyCells, faults_of, observations_by_input, settle
 from ppl.data.dataset import Dataset
+from ppl.diagnostics import Diagnostic
 from ppl.groups.reuse import SharingProblem, Store
 from ppl.ir import Node
 from ppl.ir.model import (
@@ -121,7 +122,7 @@ class Reduction:
         for level in sorted({aggregate.level for aggregate in found}):
             self._aggregate([a for a in found if a.level == level], batches, provided)
         wanted = [node for family in self._families.values() for node in family.wanted()]
-        warnings, height, cells = {(w.code, w.span, w.message): w for w in base.warnings}, 0, 0
+        warnings, height, cells = dict[object, Diagnostic](), 0, 0
         for batch in batches:
             problem = self._problem(self._batch_model, batch, provided)
             self._settle(problem)
@@ -131,7 +132,7 @@ class Reduction:
             for family in self._families.values():
                 family.add(values, max(_FREE_CELLS, _LARGEST_SHARE * cells))
             for warning in batch.warnings:
-                warnings.setdefault((warning.code, warning.span, warning.message), warning)
+                warnings.setdefault((warning.code, warning.span or warning.place), warning)
         statements = [*self._kept, *self._reduced(provided)]
         statements.sort(key=lambda statement: statement.order)
         arrays = {key: array for key, array in base.arrays.items() if not self._rows.owns(key)}
@@ -139,7 +140,7 @@ class Reduction:
             base,
             arrays=arrays | provided.arrays | {size_key(self._rows.table): np.array(height)},
             labels=base.labels | {self._rows.table: range(height)},
-            warnings=tuple(warnings.values()),
+            warnings=(*base.warnings, *warnings.values()),
         )
         return Problem(replace(self._model, statements=statements), dataset, cache=self._cache)
 

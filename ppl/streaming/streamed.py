@@ -21,7 +21,7 @@ from ppl.inference.sample import Sample, identities
 from ppl.ir.model import Model, Variable
 from ppl.ir.schema import Table
 from ppl.recursion import deep_recursion
-from ppl.streaming.bound_data import BoundData
+from ppl.streaming.bound_data import BoundData, in_memory
 from ppl.streaming.reduction import Reduction
 from ppl.transform.free_draws import free_draws
 
@@ -34,7 +34,7 @@ _AMBIGUOUS = (Code.AMBIGUOUS_NUMBER, Code.AMBIGUOUS_DATE)
 
 def streamed(model: Model, given: Given, table: Table, cache: bool) -> BoundData | None:
     """None if the model needs the table's rows themselves."""
-    if model.unsupported or not can_stream(model.schema, table):
+    if model.unsupported or model.is_open or model.ahead or not can_stream(model.schema, table):
         return None
     try:
         return _Streamed(model, given, table, cache)
@@ -81,7 +81,7 @@ class _Streamed(BoundData):
                 message = "this needs the rows again, but the file has changed since it was read"
                 raise refusal(Code.CHANGED, message, str(path), "bind or fit the model again")
         dataset = assemble_given(self._model.schema, self._given)
-        return BoundData.checked(Problem(self._model, dataset, cache=self._cache)).problem
+        return BoundData.checked(in_memory(self._model, dataset, self._cache)).problem
 
     @functools.cached_property
     @deep_recursion()
