@@ -32,9 +32,9 @@ def write_fit(result: Result, sample: Sample, path: Path) -> None:
     unknowns = identities(problem.model)
     step = affordable_step(sample)
     findings = list(posterior.findings)
-    if step > 1:
-        sample = sample.thinned(step)
-        findings.append(Finding(f"To limit its size, the saved fit has one draw in {step:,}."))
+    sample = sample.thinned(step)
+    if (spacing := step * posterior.stride) > 1:
+        findings.append(Finding(f"To limit its size, the saved fit has one draw in {spacing:,}."))
     about = result.about_run()
     with creating(path) as writer:
         draws = zip(unknowns.items(), sample.values(list(unknowns)), strict=True)
@@ -55,7 +55,7 @@ def write_fit(result: Result, sample: Sample, path: Path) -> None:
             ],
             "reported": [_reported(writer, elements) for elements in result.elements],
             "sampler": {
-                name: writer.add("sampler", values[:, ::step])
+                name: writer.add("sampler", values[:, posterior.at_rows][:, ::step])
                 for name, values in posterior.sampler_statistics.items()
             },
             "plan": list(map(asdict, posterior.plan)),
