@@ -14,13 +14,15 @@ _FOREIGN_BOOLEANS = frozenset({"True", "False", "TRUE", "FALSE"})
 _DECLARING = frozenset({"let", "fn", "dist", "dim", "data", "param", "decide", "for", "import"})
 
 
-def tokenize(source: Source, *, closing: bool = False) -> list[Token]:
+def tokenize(
+    source: Source, scanned: list[Token] | None = None, *, closing: bool = False
+) -> list[Token]:
     """With `closing`, brackets that are still open are closed instead of being errors."""
     tokens: list[Token] = []
     inside = ["{"]
     previous = NEWLINE
     after_columns = False
-    for token in (close if closing else balance)(source, scan(source)):
+    for token in (close if closing else balance)(source, scanned or scan(source)):
         kind = token.kind
         if kind == NEWLINE:
             if previous in _CONTINUES_LINE or inside[-1] in ("(", "["):

@@ -13,7 +13,7 @@ from ppl.syntax.lexer import tokenize
 from ppl.syntax.parser import parse
 from ppl.syntax.recovery import hollow, pieces
 from ppl.syntax.tables import END
-from ppl.syntax.tokens import ERROR, NAME, NEWLINE, STRING, Token
+from ppl.syntax.tokens import ERROR, NAME, NEWLINE, STRING, Token, scan
 
 # What to add to a statement that stops early, best first.
 _COMPLETIONS = (END, "{", ")", "]", "}", NAME, "=", ":", "in", "(", "=>", "on", STRING, ",")
@@ -30,14 +30,15 @@ class Mended(NamedTuple):
 
 
 def parse_mended(source: Source) -> Mended:
+    scanned = scan(source) if len(source.text) <= limits.SOURCE_BYTES else None
     try:
-        return Mended(parse(source))
+        return Mended(parse(source, scanned))
     except PplError as error:
         errors = error.diagnostics
     whole = Span(source, 0, len(source.text))
     if len(errors) >= limits.ERRORS_SHOWN or any(found.code == "E0110" for found in errors):
         return Mended(ast.Block(whole, ()), errors, (whole,))
-    tokens = tokenize(source, closing=True)
+    tokens = tokenize(source, scanned, closing=True)
 
     def mended(suspects: list[Span]) -> Mended:
         mender = _Mender(source)

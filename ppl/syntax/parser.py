@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ppl.cache import cached
 from ppl.diagnostics import PplError, Source
@@ -15,6 +16,9 @@ from ppl.syntax import ast, limits
 from ppl.syntax.files import decode, read_bytes
 from ppl.syntax.tables import fingerprint
 from ppl.syntax.walk import walk
+
+if TYPE_CHECKING:
+    from ppl.syntax.tokens import Token
 
 _buffers: ContextVar[Mapping[str, str]] = ContextVar("buffers")
 
@@ -40,7 +44,7 @@ def read_source(path: str | os.PathLike[str]) -> Source:
     return decode(name, read_bytes(name))
 
 
-def parse(source: Source) -> ast.Block:
+def parse(source: Source, scanned: "list[Token] | None" = None) -> ast.Block:
     """Raises a PplError that holds every independent syntax error."""
     # Imported here so that a cached tree does not pay for them.
     from ppl.syntax.driver import Stuck, run
@@ -48,13 +52,16 @@ def parse(source: Source) -> ast.Block:
 
     if len(source.text) > limits.SOURCE_BYTES:
         raise PplError(limits.too_large(source.name))
-    tokens = tokenize(source)
+    tokens = tokenize(source, scanned)
     try:
         tree: ast.Block = run(source, tokens, "program")
     except (Stuck, PplError) as failure:
         from ppl.syntax.recovery import describe_stuck, find_errors
 
-        errors = list(islice(find_errors(source, tokens, "program"), limits.ERRORS_SHOWN))
+        sound = (
+            tokens[failure.index - 1].start if isinstance(failure, Stuck) and failure.index else 0
+        )
+        errors = list(islice(find_errors(source, tokens, "program", sound), limits.ERRORS_SHOWN))
         if not errors and isinstance(failure, Stuck):
             errors = [describe_stuck(source, tokens, failure.index, "program")]
         if not errors:

@@ -11,10 +11,17 @@ from ppl.syntax.messages import Mistake, describe
 from ppl.syntax.tokens import NEWLINE, NUMBER, Token
 
 
-def find_errors(source: Source, tokens: list[Token], start: str) -> Iterator[Diagnostic]:
-    """At most one error for each statement, column or arm, outer ones first."""
+def find_errors(
+    source: Source, tokens: list[Token], start: str, sound: int = 0
+) -> Iterator[Diagnostic]:
+    """At most one error for each statement, column or arm, outer ones first.
+
+    The statements that end before the offset `sound` are known to have none.
+    """
     stuck_at = None
     for piece, terminator in pieces(tokens, start):
+        if terminator and terminator.start < sound:
+            continue
         if stuck_at is not None and piece[0].kind == "{":
             continue  # The body of the line above, which has had its error.
         outline, bodies = hollow(source, piece)
