@@ -13,6 +13,8 @@ from ppl.sampling.settings import GIGABYTE
 
 # Of draws that are asked for by name, whatever the budget.
 MAX_DRAW_BYTES = 8 * GIGABYTE
+# Each has its number and the sampler's statistics, even if nothing else is stored.
+_MOST_DRAWS = 10**8
 # Where names are given, the others are stored only if that takes next to nothing.
 _SHARE_OF_UNNAMED = 1 / 16
 
@@ -39,6 +41,12 @@ class Budget(NamedTuple):
             if room >= 0 or sizes[node] <= 1:
                 chosen.add(node)
         return chosen
+
+
+def refuse_endless(chains: int, draws: int) -> None:
+    if chains * draws > _MOST_DRAWS:
+        message = f"{chains} chains of {draws:,} draws do not fit in memory"
+        raise PplError(Diagnostic("E0652", message, hint=f"ask for {_MOST_DRAWS:,} in all at most"))
 
 
 def refuse_excess(asked: Sequence[tuple[Report | Variable, int]], draws: int) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ppl.binding.problem import Problem
 from ppl.diagnostics import PplError
-from ppl.inference.budget import Budget, storage_note
+from ppl.inference.budget import Budget, refuse_endless, storage_note
 from ppl.inference.budgeted import Reported
 from ppl.inference.checks import run_checks
 from ppl.inference.density import Density
@@ -40,6 +40,7 @@ def infer(
     problem: Problem, plan: Plan, settings: Settings, notes: list[Finding], progress: Progress
 ) -> tuple[Posterior, Sample]:
     """Its `seconds` are those of inference, and of all that was running and not compiling."""
+    refuse_endless(settings.chains, settings.draws or 0)
     density = None if plan.weighted else Density(problem, plan.sampled, recentring=True, plan=plan)
     rows = np.empty((settings.chains, settings.draws or FIRST_DRAWS, 0))
     reporter = Reporter(problem, density, rows, settings.seed)
@@ -53,7 +54,11 @@ def infer(
         )
     seconds = problem.running_seconds - outcome.uncounted
     checks: tuple[CheckResult, ...] = ()
+    decisions = None
     try:
+        if plan.decide and not outcome.interrupted:
+            decisions, doubts = plan.decide(reported.sample)
+            outcome.findings += doubts
         reported.draw_continuous(every_draw=settings.draws is not None)
         seconds = problem.running_seconds - outcome.uncounted
         reported.sample.refuse_stray_indices()
@@ -83,6 +88,7 @@ def infer(
         outcome.log_evidence if is_proper and has_evidence else None,
         approximate=bool(plan.engine and plan.engine.kind != "chains"),
         keep=settings.keep,
+        decisions=decisions,
         stride=outcome.stride,
     )
     return posterior, reported.sample

@@ -10,10 +10,10 @@ import numpy as np
 
 from ppl import ir
 from ppl.backend.kernel import Kernel
-from ppl.binding.failures import Point, failures
+from ppl.binding.failures import Point, Test, failures
 from ppl.binding.problem import Problem
 from ppl.binding.validation import fault_tests
-from ppl.diagnostics import PplError
+from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.budget import refuse_excess
 from ppl.inference.density import Density, whole
 from ppl.ir import Node, model
@@ -105,12 +105,16 @@ class Reporter:
             self.progress.update(stage, self.shape[0] * block.stop, self._numbers.size)
 
     def refuse_stray_indices(self) -> None:
-        if tests := list(fault_tests(self.problem, {}, of_draws=True)):
-            rows = self.inputs().reshape(-1, self.rows.shape[2] + 2)
-            compile = functools.partial(self._compile, calls=len(rows))
-            point = Point(self.resolve, self._arguments, rows, compile)
-            if errors := failures(self.problem, tests, point):
-                raise PplError(errors[0])
+        if errors := self.failures(list(fault_tests(self.problem, {}, of_draws=True))):
+            raise PplError(errors[0])
+
+    def failures(self, tests: Sequence[Test]) -> list[Diagnostic]:
+        """Of the tests that fail at some draw."""
+        if not tests:
+            return []
+        rows = self.inputs().reshape(-1, self.rows.shape[2] + 2)
+        compile = functools.partial(self._compile, calls=len(rows))
+        return failures(self.problem, tests, Point(self.resolve, self._arguments, rows, compile))
 
     def node(self, report: Report) -> Node:
         return self.resolve(ir.tabulate(report.indices, report.element))
@@ -140,12 +144,12 @@ class Reporter:
             sizes = dict(zip(rest, map(math.prod, kernel.output_shapes), strict=True))
             refuse_excess([(n, sizes.get(x, 0)) for n, x in zip(named, nodes, strict=True)], count)
             with self.problem.timing():
-                found |= zip(rest, kernel.split(self._outputs(kernel)), strict=True)
+                found |= zip(rest, kernel.split(self.outputs(kernel)), strict=True)
         if sum(found[node].size for node in found.keys() - self._known.keys()) <= _FEW_VALUES:
             self._known = found
         return [found[node] for node in nodes]
 
-    def _outputs(self, kernel: Kernel) -> Floats:
+    def outputs(self, kernel: Kernel) -> Floats:
         count = self._numbers.size
         work = count * self.problem.sizes.work(kernel.program.roots)[1]
         threads = self.threads if work > _WORTH_THREADS else 1

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl.decisions.policy import Decisions
 from ppl.results.statistics import Statistics
 
 
@@ -136,6 +137,7 @@ class Posterior:
     log_evidence: float | None = None
     approximate: bool = False
     keep: tuple[str, ...] = ()
+    decisions: Decisions | None = None
     stride: int = 1
 
     @property

@@ -28,8 +28,9 @@ def paragraphs(*texts: str) -> str:
 
 def estimates(variables: Sequence[Elements], posterior: Posterior, page: Page) -> str:
     nothing = "The model reports nothing: it has no unknowns, or their names start with `_`."
+    decisions = posterior.decisions.text(page) if posterior.decisions else ""
     shown = tables(variables, page) if variables else [page.wrap(nothing)]
-    return paragraphs(methods(posterior.plan, page, _NAMES_LISTED), *shown)
+    return paragraphs(methods(posterior.plan, page, _NAMES_LISTED), *shown, decisions)
 
 
 def methods(plan: Sequence[PlanStep], page: Page, most_names: int | None = None) -> str:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl.decisions.policy import Decisions
 from ppl.diagnostics import did_you_mean
 from ppl.results import report
 from ppl.results.elements import ALL_CATEGORIES, MAX_PROBABILITIES, STATISTICS, Elements
@@ -51,6 +52,11 @@ class Result:
     def elements(self) -> list[Elements]:
         """Each reported variable, with its draws and its statistics."""
         return list(self._variables.values())
+
+    @property
+    def decisions(self) -> Decisions | None:
+        """The best policy and its expected utility, if the model has a `utility`."""
+        return self.posterior.decisions
 
     def __iter__(self) -> Iterator[str]:
         """The names of the reported variables."""
@@ -189,6 +195,7 @@ class Result:
                 }
                 for check in posterior.checks
             ],
+            **(posterior.decisions.to_dict() if posterior.decisions else {}),
             "log_evidence": _finite(posterior.log_evidence),
             "seed": posterior.seed,
             "seconds": dict(posterior.seconds),

@@ -101,7 +101,8 @@ def assess(
         ess[flat], rhat[flat] = math.inf, 1.0
         needed = _needed(ess, required, target.array_sizes)
         if flat.any() and not (relabelled or (ess < needed).any()):
-            apart = ~(summarise(positions[..., : target.dimension], threads).rhat < FAR_APART)
+            coordinates = target.canonical(positions)[..., : target.dimension]
+            apart = ~(summarise(coordinates, threads).rhat < FAR_APART)
             # Among a few rows of many coordinates, some are apart by chance.
             ess[flat] = 0.0 if apart.sum() > (len(apart) / 2 if streamed else 0) else math.inf
         disagreeing = rhat > _rhat_limit(ess, needed, chains)

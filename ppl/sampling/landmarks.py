@@ -61,10 +61,13 @@ def outlying(points: Floats, draws: Floats) -> Mask:
 
 def abandoned_mode(target: Target, landmarks: Floats, positions: Floats) -> Floats | None:
     """A landmark far from every draw, with a valley between. A long tail has no valley."""
-    lowest, highest = positions.min(axis=(0, 1)), positions.max(axis=(0, 1))
+    ends = np.array(
+        [(rows.min(axis=0), rows.max(axis=0)) for rows in map(target.canonical, positions)]
+    )
+    lowest, highest = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
     density, workspace = _Density(target.address), target.new_workspace()
     gradient = np.empty(target.dimension)
-    for landmark in landmarks:
+    for landmark in target.canonical(landmarks):
         beyond = _beyond(landmark, lowest, highest)
         if not (beyond > _FAR).any():
             continue

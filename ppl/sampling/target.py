@@ -89,6 +89,10 @@ class Target(Protocol):
         """What `retune` has learnt. Values written to these arrays hold once all are given."""
         return iter(())
 
+    def canonical(self, points: Floats) -> Floats:
+        """Where several points (..., column) stand for the same unknowns, always the same one."""
+        return points
+
     def unknowns(self, positions: Floats) -> Floats:
         """The sampled unknowns on their own scales: from rows (..., column) to (..., element)."""
 
