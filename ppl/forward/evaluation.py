@@ -16,7 +16,7 @@ from ppl.data.dataset import Integers
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.forward.schedule import scheduled
 from ppl.inference.reporting import seed_key
-from ppl.inference.sample import Sample, identities
+from ppl.inference.sample import Sample, compact_values, identities
 from ppl.ir import Node
 from ppl.ir.model import DRAW_NUMBER, SEED, Assignment, Draw, Model, Variable
 from ppl.recursion import deep_recursion
@@ -117,9 +117,9 @@ class Evaluator:
     def _signature(self, needed: Sequence[Variable]) -> tuple[Node, ...]:
         return (*(self._arguments[variable][0] for variable in needed), SEED, DRAW_NUMBER)
 
-    def _rows(self, needed: Sequence[Variable], numbers: Integers) -> Floats:
+    def _rows(self, needed: Sequence[Variable], numbers: Integers, *more: float) -> Floats:
         parts = [self._fetched[v][numbers % len(self._fetched[v])] for v in needed]
-        keys = np.column_stack([np.full(len(numbers), self._key), numbers])
+        keys = np.column_stack(np.broadcast_arrays(self._key, numbers, *more))
         return np.concatenate([*parts, keys], axis=1, dtype=np.float64)
 
     def _kernel(self, program: ir.Program, repeats: int = 1) -> Kernel:
@@ -164,12 +164,15 @@ class Evaluator:
             repeated = len(stretches) * problem.sizes.work(outputs)[1]
             is_wasteful = repeated > 3 * problem.sizes.work(map(self.resolve, wholes))[1]
             needed = self._needed(outputs)
+            # Each stretch also takes the arguments of all draws at once.
+            width = sum(self._fetched[variable].shape[1] for variable in needed)
+            is_wasteful |= width > max(count * len(elements), BLOCK_VALUES / max(draws, 1))
             program = ir.Program((*self._signature(needed), _FIRST_ROW), outputs)
             kernel = None if is_wasteful else self._kernel(program, len(stretches))
         if kernel is None:
             yield from _transposed(self.blocks(wholes), (draws, len(elements), count), stretches)
             return
-        rows = np.pad(self._rows(needed, self.numbers), [(0, 0), (0, 1)])
+        rows = self._rows(needed, self.numbers, 0)
         for start in stretches:
             rows[:, -1] = start
             yield [values[:, : count - start] for values in self._run(kernel, rows)]
@@ -219,8 +222,15 @@ def spread(sample: Sample, most: int | None) -> Integers:
 
 def draws_of(sample: Sample, variables: Sequence[Variable]) -> list[Floats]:
     """(draw, *axes) for each, with the chains end to end."""
-    total = math.prod(sample.shape)
-    return [values.reshape((total, *values.shape[2:])) for values in sample.values(variables)]
+    return list(map(_end_to_end, sample.values(variables)))
+
+
+def _compact_draws(sample: Sample, variables: Sequence[Variable]) -> list[Floats]:
+    return list(map(_end_to_end, compact_values(sample, variables)))
+
+
+def _end_to_end(chains: Floats) -> Floats:
+    return chains.reshape((math.prod(chains.shape[:2]), *chains.shape[2:]))
 
 
 class Counterparts:
@@ -232,11 +242,11 @@ class Counterparts:
         self._sample = sample
 
     def __call__(self, variables: Sequence[Variable]) -> list[Floats]:
-        return draws_of(self._sample, [self.pairs[variable] for variable in variables])
+        return _compact_draws(self._sample, [self.pairs[variable] for variable in variables])
 
 
 def at_draws(sample: Sample, most: int | None = None, threads: int = 1) -> Evaluator:
     """For expressions of `sample.problem.model`, at all of the draws or at `most` of them."""
     known = dict.fromkeys(sample.problem.model.unknowns)
-    fetch = functools.partial(draws_of, sample)
+    fetch = functools.partial(_compact_draws, sample)
     return Evaluator(sample.problem, spread(sample, most), known, fetch, threads=threads)

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ppl import ir
 from ppl.backend.kernel import Floats
@@ -13,6 +16,7 @@ from ppl.ir.model import Model, Variable
 Identity = tuple[str, int]
 
 MOST_VALUES, _FEWEST_DRAWS = 1 << 27, 100
+_PIECE_VALUES = 1 << 24
 
 
 def identities(model: Model) -> dict[Variable, Identity]:
@@ -37,12 +41,48 @@ class Sample(Protocol):
     def values(self, variables: Sequence[Variable]) -> list[Floats]:
         """(chain, draw, *axes) for each. Values from separate calls belong together."""
 
+    def part(self, draws: slice) -> "Sample":
+        """These draws of each chain, with the values that they have here."""
+
     def thinned(self, step: int) -> "Sample":
-        """Every `step`th draw of each chain, with the values that it has here."""
+        """The same for every `step`th draw."""
 
 
 def affordable_step(sample: Sample) -> int:
     """The least thinning after which the draws of all unknowns are not too many to hold."""
-    problem, total = sample.problem, math.prod(sample.shape)
-    width = sum(problem.whole_numbers([ir.element_count(v.shape) for v in problem.model.unknowns]))
-    return max(min(math.ceil(width * total / MOST_VALUES), total // _FEWEST_DRAWS), 1)
+    count = _count(sample, sample.problem.model.unknowns)
+    return max(min(math.ceil(count / MOST_VALUES), math.prod(sample.shape) // _FEWEST_DRAWS), 1)
+
+
+def _count(sample: Sample, variables: Sequence[Variable]) -> int:
+    sizes = sample.problem.whole_numbers([ir.element_count(v.shape) for v in variables])
+    return sum(sizes) * math.prod(sample.shape)
+
+
+def compact_values(sample: Sample, variables: Sequence[Variable]) -> list[NDArray[Any]]:
+    """As `values`, with whole numbers in as few bytes as they need, even on the way."""
+    length, pieces = sample.shape[1], math.ceil(_count(sample, variables) / _PIECE_VALUES)
+    step = max(math.ceil(length / max(pieces, 1)), 1)
+    parts = (
+        [sample.part(slice(k, k + step)) for k in range(0, length, step)]
+        if pieces > 1
+        else [sample]
+    )
+    blocks = [
+        [
+            x if v.type is ir.REAL else narrowed(x)
+            for v, x in zip(variables, part.values(variables), strict=True)
+        ]
+        for part in parts
+    ]
+    return [
+        own[0] if len(own) == 1 else np.concatenate(own, 1) for own in zip(*blocks, strict=True)
+    ]
+
+
+def narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
+    """Whole numbers in the smallest signed type that holds them, if any does."""
+    low, high = numbers.min(initial=0), numbers.max(initial=0)
+    if not -(2.0**63) < low <= high < 2.0**63:
+        return numbers
+    return numbers.astype(np.min_scalar_type(min(int(low), -int(high) - 1)))

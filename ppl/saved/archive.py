@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.inference.sample import narrowed
 from ppl.results.output import writing
 from ppl.version import VERSION
 
@@ -37,8 +38,7 @@ class Writer:
     def add(self, folder: str, array: NDArray[Any]) -> str:
         """Gives the array's name in the file. Whole numbers take as few bytes as they need."""
         name = f"{folder}/{len(self._archive.filelist)}.npy"
-        if array.dtype.kind == "i" and array.size:
-            array = array.astype(np.min_scalar_type(min(int(array.min()), -int(array.max()) - 1)))
+        array = narrowed(array) if array.dtype.kind == "i" else array
         with self._archive.open(name, "w", force_zip64=True) as member:
             np.lib.format.write_array(member, array, allow_pickle=False)
         return name

@@ -42,9 +42,12 @@ class SavedSample:
     def values(self, variables: Sequence[Variable]) -> list[Floats]:
         return [self.draws[variable].astype(float, copy=False) for variable in variables]
 
+    def part(self, draws: slice) -> "SavedSample":
+        kept = {variable: values[:, draws] for variable, values in self.draws.items()}
+        return SavedSample(self.problem, (self.shape[0], len(range(self.shape[1])[draws])), kept)
+
     def thinned(self, step: int) -> "SavedSample":
-        draws = {variable: values[:, ::step] for variable, values in self.draws.items()}
-        return SavedSample(self.problem, (self.shape[0], math.ceil(self.shape[1] / step)), draws)
+        return self.part(slice(None, None, step))
 
 
 @deep_recursion()

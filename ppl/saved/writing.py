@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl import ir
-from ppl.backend.kernel import Floats
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.inference.sample import Sample, affordable_step, identities
+from ppl.inference.sample import Sample, affordable_step, compact_values, identities
 from ppl.recursion import deep_recursion
 from ppl.results.elements import STATISTICS, Elements
 from ppl.results.output import check_writable, refuse_overwriting
@@ -37,7 +35,7 @@ def write_fit(result: Result, sample: Sample, path: Path) -> None:
         findings.append(Finding(f"To limit its size, the saved fit has one draw in {spacing:,}."))
     about = result.about_run()
     with creating(path) as writer:
-        draws = zip(unknowns.items(), sample.values(list(unknowns)), strict=True)
+        draws = zip(unknowns.values(), compact_values(sample, list(unknowns)), strict=True)
         writer.manifest |= {
             "model": {
                 "files": [
@@ -50,8 +48,8 @@ def write_fit(result: Result, sample: Sample, path: Path) -> None:
             "chains": sample.shape[0],
             "draws": sample.shape[1],
             "unknowns": [
-                {"name": name, "number": number, "draws": writer.add("draws", _typed(v.type, x))}
-                for (v, (name, number)), x in draws
+                {"name": name, "number": number, "draws": writer.add("draws", x)}
+                for (name, number), x in draws
             ],
             "reported": [_reported(writer, elements) for elements in result.elements],
             "sampler": {
@@ -67,11 +65,6 @@ def write_fit(result: Result, sample: Sample, path: Path) -> None:
             "approximate": posterior.approximate,
             "log_evidence": about["log_evidence"],
         }
-
-
-def _typed(type: ir.Type, draws: Floats) -> Floats:
-    is_whole = type is not ir.REAL and (np.abs(draws) < 2.0**63).all()
-    return draws.astype(np.int64) if is_whole else draws
 
 
 def _reported(writer: Writer, elements: Elements) -> dict[str, Any]:

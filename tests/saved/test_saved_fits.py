@@ -65,6 +65,14 @@ def test_a_large_fit_keeps_fewer_draws_and_its_whole_summary(tmp_path, monkeypat
     assert back.to_dict()["variables"] == fit.to_dict()["variables"]
 
 
+def test_draws_that_are_saved_in_pieces_are_the_same(tmp_path, monkeypatch):
+    model = ppl.compile("n ~ Poisson(110)\nx ~ Normal(n, 1)")
+    fit = model.fit(seed=1, draws=101)
+    monkeypatch.setattr(sample, "_PIECE_VALUES", 30)
+    fit.save(tmp_path / "fit")
+    assert model.load_fit(tmp_path / "fit").draws().equals(fit.draws())
+
+
 def test_comments_and_layout_are_no_change():
     text = TEXT.replace("The model", "A model").replace("{ d.sales", "{\n\n  d.sales")
     assert ppl.compile(text.replace(", day:", "\n day :")).load_fit(FIRST_VERSION).ok
