@@ -16,6 +16,7 @@ from ppl.sampling.target import Floats
 
 Mask = NDArray[np.bool_]
 
+ONE_LABELLING = Finding("The components can trade their labels. The results keep to one labelling.")
 _FIRST_STEPS, _LATER_STEPS = 60, 300
 _ROUGH_ROUNDS, _FINE_ROUNDS = 5, 6
 # The squared distance from the mode, in standard deviations, that still counts as reaching it.
@@ -218,7 +219,7 @@ def trouble(density: LogDensity, summit: Summit) -> str:
 def several_modes(density: LogDensity, best: Summit, rivals: list[Summit], advice: str) -> Finding:
     is_mirrored = all(abs(mode.point.value - best.point.value) < 0.05 for mode in rivals)
     if is_mirrored and density.labels_can_switch(best.point.x):
-        return Finding("The components can trade their labels. The results keep to one labelling.")
+        return ONE_LABELLING
     apart = _largest(np.abs(rivals[0].point.x - best.point.x) / best.normal.sd)
     message = f"The posterior has several modes in {names(density, apart)}, "
     return Finding(message + "and the results describe only one of them.", advice, fatal=True)

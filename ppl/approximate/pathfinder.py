@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.approximate import checking
 from ppl.approximate.lbfgs import Climb
-from ppl.approximate.modes import starts
+from ppl.approximate.modes import ONE_LABELLING, starts
 from ppl.approximate.normal import Normal
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.protocol import Draws, LogDensity, Request
@@ -22,6 +22,8 @@ _SPACING = 1.15
 _FEWEST_PAIRS, _MOST_PAIRS, _ROOM = 3, 16, 2**17
 # A path whose bound is lower than the best by this much would only waste its draws.
 _HOPELESS = 20.0
+# In standard deviations for each coordinate.
+_SAME_MODE = 3.0
 
 
 class _Candidate(NamedTuple):
@@ -50,13 +52,19 @@ class Pathfinder:
             raise PplError(Diagnostic("E0610", message, hint=hint))
         found.sort(key=lambda candidate: -candidate.bound)
         normals = [normal for bound, normal in found if bound > found[0].bound - _HOPELESS]
+        best = normals[0]
+        reach = _SAME_MODE * math.sqrt(density.dimension)
+        near = [n for n in normals if np.linalg.norm(best.whiten(n.mean - best.mean)) < reach]
+        is_relabelled = len(near) < len(normals) and density.labels_can_switch(best.mean)
+        normals = near if is_relabelled else normals
         what = f"the approximation from {len(normals)} of {paths} paths"
         draws = checking.draw(density, normals, request, what, curved=False)
-        if unfinished < paths:
-            return draws
-        message = f"The optimiser did not converge on any path in {_LONGEST_PATH:,} steps."
-        finding = Finding(message, fatal=draws.log_evidence is None)
-        return replace(draws, findings=[*draws.findings, finding])
+        if unfinished == paths:
+            message = f"The optimiser did not converge on any path in {_LONGEST_PATH:,} steps."
+            draws = replace(draws, findings=[*draws.findings, Finding(message)])
+        if is_relabelled:
+            draws = replace(draws, findings=[*draws.findings, ONE_LABELLING], log_evidence=None)
+        return draws
 
 
 def _follow(density: LogDensity, climb: Climb, z: Floats) -> tuple[list[_Candidate], int]:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ppl.diagnostics import PplError
+from ppl.inference import symmetry
 from ppl.progress import Progress
 from ppl.recursion import deep_recursion
 from ppl.results.posterior import Finding
@@ -120,9 +121,14 @@ class LogDensity:
         values = self._density.values(np.asarray(x, np.float64))
         return {v.name: value for v, value in zip(self._density.sampled, values, strict=True)}
 
+    @deep_recursion()
     def labels_can_switch(self, x: Floats) -> bool:
         """Whether the density stays the same at `x` if components trade their labels."""
-        return self._density.ignore_labels(x[None, None]) is not None
+        density, problem = self._density, self._density.problem
+        points = dict(zip(density.variables, density.values(x[None]), strict=True))
+        dimensions = symmetry.candidates(problem, density.variables)
+        joint = density.plan.joint
+        return bool(dimensions and symmetry.interchangeable(problem, joint, points, dimensions))
 
 
 @dataclass(frozen=True)

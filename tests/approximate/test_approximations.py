@@ -119,11 +119,12 @@ def test_two_modes_are_blended_by_pathfinder_and_reported_by_laplace():
     assert single.posterior.log_evidence is None
 
 
-def test_swapped_labels_are_only_a_note():
+@both
+def test_swapped_labels_are_only_a_note(method):
     y = np.random.default_rng(1).normal(np.repeat([-2, 2], 50))
     source = """dim K = 2; data rows { y: real }; m[K] ~ Normal(0, 5)
     for r in rows { z ~ Categorical(fill(1, K)); r.y ~ Normal(m[z], 1) }"""
-    result = fit(source, "laplace", {"y": y})
+    result = fit(source, method, {"y": y})
     assert result.ok and "trade their labels" in said(result)
     assert sorted(result["m"].mean((0, 1))) == pytest.approx([-2, 2], abs=0.4)
 
