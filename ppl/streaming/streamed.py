@@ -134,6 +134,9 @@ class _Reread:
     def shape(self) -> tuple[int, int]:
         return self._sample.shape
 
+    def part(self, draws: slice) -> Sample:
+        return _Reread(self._sample.part(draws), self._data)
+
     def thinned(self, step: int) -> Sample:
         return _Reread(self._sample.thinned(step), self._data)
 
