@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ppl.data import formats, frames, parts
+from ppl.data import folders, formats, frames, parts
 from ppl.data.expanded import Expanded
 from ppl.data.grid import TableSource
 from ppl.data.headers import folded, match_header
@@ -16,7 +16,6 @@ from ppl.data.problems import Code, Problems, listed, quoted, refusal
 from ppl.diagnostics import PplError, did_you_mean
 from ppl.ir.schema import Schema, Table
 
-_FOLDER_VALUES = "data.json"
 _NAME_THE_TABLE = "name its table, as in `--data TABLE=PATH`, or name the file or sheet after it"
 
 
@@ -87,7 +86,7 @@ class _Assignment:
             self._add_folder(Path(item))
             return
         item = _expanded(item)
-        if isinstance(item, parts.Matches) and self._are_whole_tables(item.matched):
+        if isinstance(item, parts.Matches) and folders.are_whole_tables(self.schema, item.matched):
             for path in item.matched:
                 self._add_member(path)
             return
@@ -124,34 +123,8 @@ class _Assignment:
         hint = "give a path, a Polars or pandas frame, or a dict of arrays"
         raise refusal(Code.UNREADABLE, message, name, hint)
 
-    def _are_whole_tables(self, paths: Sequence[Path]) -> bool:
-        """Whether the files are named as those of a folder with one for each table are."""
-        titles = [formats.file_title(path) for path in paths]
-        named = (
-            p.name == _FOLDER_VALUES or self._table_titled(formats.file_title(p)) for p in paths
-        )
-        return len(set(titles)) == len(titles) and all(named) and not parts.partition(paths[0])
-
     def _add_folder(self, folder: Path) -> None:
-        files, tables = parts.files_in(folder), self.schema.tables
-        entries = sorted(p for p in folder.iterdir() if formats.is_data_file(p) or p.is_dir())
-        wanted = [path for path in entries if self._table_titled(formats.file_title(path))]
-        # A folder beside a file of its name is more likely that file's notes than a rival.
-        titles = {formats.file_title(path) for path in wanted if not path.is_dir()}
-        wanted = [p for p in wanted if not p.is_dir() or formats.file_title(p) not in titles]
-        values = [path for path in entries if path.name == _FOLDER_VALUES and path not in wanted]
-        if not wanted and files and tables:
-            if len(files) == 1 and files[0].parent == folder:
-                wanted = [files[0]]
-            elif parts.look_like_parts(folder, files) or self._table_titled(folder.stem):
-                wanted = [folder]
-        if not wanted and not values:
-            message = "no file in the folder is named after a table of the model"
-            hint = f"the tables are {listed(tables, len(tables))}" if tables else None
-            if hint and len(files) > 1:
-                hint += f"; if the files are parts of one, give `{folder}/*{files[0].suffix}`"
-            raise refusal(Code.WHICH_TABLE, message, str(folder), hint)
-        for path in wanted + values:
+        for path in folders.members(self.schema, folder):
             with self.problems.gathering():
                 self._add_member(path)
 
@@ -219,9 +192,7 @@ class _Assignment:
         self.given.values[name] = Entry(value, f"--set {name}")
 
     def _table_titled(self, title: str | None) -> Table | None:
-        tables = self.schema.tables
-        alike = (table for name, table in tables.items() if title and folded(name) == folded(title))
-        return tables.get(title or "") or next(alike, None)
+        return folders.table_titled(self.schema, title)
 
     def _open_tables(self) -> list[Table]:
         return [t for t in self.schema.tables.values() if t.name not in self.given.tables]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import operator
 import os
+import pickle
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -12,9 +13,9 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-import cloudpickle
 import distributed
 from distributed.comm import CommClosedError
+from distributed.protocol.pickle import dumps
 
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.groups.executor import ahead
@@ -86,9 +87,7 @@ class Cluster:
             # The function may hold much data, so it is sent once, and workers keep it.
             if self._function is not function:
                 self._function, self._sent = function, self._send(function)
-            pairs = (
-                (x, self._submit(operator.call, self._sent, cloudpickle.dumps(x))) for x in items
-            )
+            pairs = ((x, self._submit(operator.call, self._sent, dumps(x))) for x in items)
             for item, future in ahead(pairs, lambda: self.workers):
                 if not isinstance(self._failure(future), distributed.KilledWorker):
                     yield future.result()
@@ -106,7 +105,7 @@ class Cluster:
 
     def _send(self, function: Callable[[Any], Any]) -> Any:
         """As bytes, which only workers open: the scheduler needs no pplc."""
-        sent = self._submit(cloudpickle.loads, cloudpickle.dumps(_Parcel(function)))
+        sent = self._submit(pickle.loads, dumps(_Parcel(function)))
         if isinstance(failure := self._failure(sent), ImportError):
             message = f"a worker cannot load the work: {failure}"
             raise PplError(Diagnostic("E0733", message, hint=_SAME_VERSION))
@@ -142,14 +141,14 @@ class _Parcel:
         self._function = function
 
     def __call__(self, item: bytes) -> Any:
-        return self._function(cloudpickle.loads(item))
+        return self._function(pickle.loads(item))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _opened, (VERSION, cloudpickle.dumps(self._function))
+        return _opened, (VERSION, dumps(self._function))
 
 
 def _opened(version: str, function: bytes) -> _Parcel:
     if version != VERSION:
         message = f"a worker on {os.uname().nodename} has pplc {VERSION}, not {version}"
         raise PplError(Diagnostic("E0733", message, hint=_SAME_VERSION))
-    return _Parcel(cloudpickle.loads(function))
+    return _Parcel(pickle.loads(function))
