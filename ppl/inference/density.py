@@ -152,6 +152,17 @@ class Density(Target):
         """Each of `variables`, behind the leading axes of the rows."""
         return self.monitor.split(self.monitor.run_each(rows))
 
+    def canonical(self, points: Floats) -> Floats:
+        """Both signs of a folded coordinate mean the same."""
+        if not any(block.is_folded for block in self.space.blocks):
+            return points
+        points = np.array(points)
+        parts = unpack(points, self.kernel.argument_shapes)
+        for block, coordinates in zip(self.space.blocks, parts, strict=True):
+            if block.is_folded:
+                np.abs(coordinates, out=coordinates)
+        return points
+
     def unknowns(self, positions: Floats) -> Floats:
         if not self._unlabelled:
             return self.watcher.run_each(positions)

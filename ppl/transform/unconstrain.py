@@ -34,6 +34,7 @@ class Block(NamedTuple):
     coordinates: Node
     at: tuple[Node, ...]
     centring: Centring | None
+    is_folded: bool = False
 
 
 def drawn_forward(draw: Draw) -> list[Assignment]:
@@ -121,7 +122,7 @@ class Unconstrained:
         own_shape, name = coordinate_shape(draw), f"#{len(self.blocks)}"
         coordinates = ir.input_(name, ir.REAL, [*sizes, *own_shape], "argument")
         u, guess = _reader(coordinates, at), _guess(coordinates, at, "")
-        recentred = None
+        recentred = folded = None
         if prior := self._priors.get(original):
             folded = _folded(draw, prior, u) if self._folding else None
             recentred = folded or recentre(draw, u, guess, self._dependence, self._level(draw))
@@ -140,7 +141,7 @@ class Unconstrained:
             logpdf = ir.add(logpdf, constrained.log_jacobian)
         value = ir.masked(exists, ir.select(taken, logpdf, idle))
         self._assignments[original] = constrained.assignments
-        self.blocks.append(Block(draw, coordinates, at, centring))
+        self.blocks.append(Block(draw, coordinates, at, centring, folded is not None))
         self.terms.append(Term(draw.span, tuple(draw.indices), value, original, intact=True))
 
     @property
