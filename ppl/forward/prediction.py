@@ -117,8 +117,9 @@ class Prediction(Result):
         `price_q5` for all that was predicted of them. `name` picks one of several tables."""
         tables = [t for t in self._rows if any(map(partial(_is_over, t), self.posterior.variables))]
         tables = tables or [t for t, rows in self._rows.items() if rows.is_empty()]
-        if name is None and len(tables) == 1:
-            name = tables[0]
+        with_cells = [t for t in tables if any(own.startswith(f"{t}.") for own in self)] or tables
+        if name is None and len(with_cells) == 1:
+            name = with_cells[0]
         if name not in tables:
             hint = did_you_mean(str(name), tables) or "name one of: " + ", ".join(tables)
             message = "there is no one table whose rows were predicted"

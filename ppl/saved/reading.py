@@ -26,6 +26,7 @@ from ppl.results.posterior import CheckResult, Exact, Finding, PlanStep, Posteri
 from ppl.results.statistics import Statistics
 from ppl.saved.archive import Reader, opening, require
 from ppl.saved.datasets import read_dataset
+from ppl.saved.decisions import read_decisions
 from ppl.saved.fingerprint import fingerprint
 from ppl.transform.free_draws import free_draws
 
@@ -57,7 +58,7 @@ def read_fit(
     """`with_options` checks the model again, with the fit's `--given` and `--query`."""
     with opening(path) as reader:
         saved = reader.manifest["model"]
-        _refuse_changed(path, model, saved)
+        refuse_changed(path, model, saved)
         given, queries = (list(map(str, saved[name])) for name in ("given", "query"))
         if (list(model.given), list(model.queries)) != (given, queries):
             queries += [query for query in model.queries if query not in queries]
@@ -70,7 +71,7 @@ def read_fit(
         return _posterior(reader, sample), sample
 
 
-def _refuse_changed(path: Path, model: Model, saved: dict[str, Any]) -> None:
+def refuse_changed(path: Path, model: Model, saved: dict[str, Any]) -> None:
     hint = "fit it again with `--save`, or go back to the text that was fitted"
     for source, file in zip(model.sources, saved["files"], strict=False):
         if fingerprint(source) != file["sha256"]:
@@ -113,6 +114,7 @@ def _posterior(reader: Reader, sample: SavedSample) -> Posterior:
         {stage: float(seconds) for stage, seconds in manifest["seconds"].items()},
         interrupted=bool(manifest["interrupted"]),
         log_evidence=None if evidence is None else float(evidence),
+        decisions=read_decisions(manifest["decisions"]) if manifest.get("decisions") else None,
         approximate=bool(manifest["approximate"]),
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.sample import Sample, affordable_step, compact_values, identities
+from ppl.ir.model import Model
 from ppl.recursion import deep_recursion
 from ppl.results.elements import STATISTICS, Elements
 from ppl.results.output import check_writable, refuse_overwriting
@@ -16,6 +17,7 @@ from ppl.results.posterior import Finding
 from ppl.results.result import Result
 from ppl.saved.archive import Writer, creating
 from ppl.saved.datasets import write_dataset
+from ppl.saved.decisions import write_decisions
 from ppl.saved.fingerprint import fingerprint
 
 
@@ -37,13 +39,7 @@ def write_fit(result: Result, sample: Sample, path: Path) -> None:
     with creating(path) as writer:
         draws = zip(unknowns.values(), compact_values(sample, list(unknowns)), strict=True)
         writer.manifest |= {
-            "model": {
-                "files": [
-                    {"name": Path(s.name).name, "sha256": fingerprint(s)} for s in model.sources
-                ],
-                "given": model.given,
-                "query": model.queries,
-            },
+            "model": identity_of(model),
             "data": write_dataset(writer, problem.dataset),
             "chains": sample.shape[0],
             "draws": sample.shape[1],
@@ -59,12 +55,18 @@ def write_fit(result: Result, sample: Sample, path: Path) -> None:
             "plan": list(map(asdict, posterior.plan)),
             "findings": list(map(asdict, findings)),
             "checks": about["checks"],
+            "decisions": posterior.decisions and write_decisions(posterior.decisions),
             "seed": posterior.seed,
             "seconds": posterior.seconds,
             "interrupted": posterior.interrupted,
             "approximate": posterior.approximate,
             "log_evidence": about["log_evidence"],
         }
+
+
+def identity_of(model: Model) -> dict[str, Any]:
+    files = [{"name": Path(s.name).name, "sha256": fingerprint(s)} for s in model.sources]
+    return {"files": files, "given": model.given, "query": model.queries}
 
 
 def _reported(writer: Writer, elements: Elements) -> dict[str, Any]:

@@ -252,7 +252,10 @@ def test_new_rows_can_refer_to_fitted_and_to_new_rows_of_other_tables():
     new.append(pl.DataFrame({"kit": ["k0", "k0"], "part": ["q", "a"]}))
     design = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 1]])
     truth = conditional(4 * design @ design.T + np.eye(3), np.array([3, 8]))
-    assert_normal(fit.predict(new, seed=1), "kits.weight", *truth)
+    prediction = fit.predict(new, seed=1)
+    assert_normal(prediction, "kits.weight", *truth)
+    assert prediction.table().columns[:3] == ["row", "id", "weight_mean"]
+    assert prediction.table("parts").columns[:3] == ["row", "name", "mass_mean"]
     assert refusal(fit, {"uses": {"kit": ["k1"], "part": ["q"]}}).code == "E0526"
     assert refusal(fit, {"uses": {"kit": ["k9"], "part": ["q"]}}).code == "E0427"
     assert refusal(fit, {"kits": {"id": ["k1"]}}).code == "E0429"

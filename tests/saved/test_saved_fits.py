@@ -160,3 +160,32 @@ def test_a_fit_that_is_not_trusted_stays_so_and_so_do_its_predictions(tmp_path):
     back = model.load_fit(tmp_path / "fit")
     assert not back.ok
     assert not back.predict({"depot": ["north"], "km": [1]}).ok
+
+
+DECISIONS = {
+    "exact": """
+    dim Act = ["stay", "go"]
+    rain ~ Bernoulli(0.3)
+    cloud ~ Bernoulli(if rain { 0.9 } else { 0.2 })
+    decide act in Act given cloud
+    let soaked = rain and act == "go"
+    utility (act == "go") - 3 * soaked
+    """,
+    "over a posterior": """
+    dim Act = ["stay", "go"]
+    gain ~ Normal(1, 1)
+    decide act in Act
+    let paid = (act == "go") * gain
+    utility paid
+    """,
+}
+
+
+@pytest.mark.parametrize("kind", DECISIONS)
+def test_decisions_are_saved(kind, tmp_path):
+    model = ppl.compile(DECISIONS[kind])
+    fit = model.fit(seed=1)
+    fit.save(tmp_path / "fit")
+    back = model.load_fit(tmp_path / "fit")
+    assert back.to_dict() == fit.to_dict()
+    assert back.draws().equals(fit.draws())
