@@ -45,8 +45,6 @@ class GroupRun:
         cache: bool,
     ) -> None:
         self._started = time.perf_counter()
-        if model.unsupported:
-            raise PplError(*model.unsupported)
         given = assign(model.schema, data, scalars or {})
         self._model, self._column = Shipped(model, cache=cache), column
         self._groups = Groups(model.schema, given, column)

@@ -39,16 +39,17 @@ def _rows(outcomes: Sequence[Outcome]) -> Iterator[list[str]]:
     for outcome in outcomes:
         label = outcome.label + " !" * (not outcome.ok)
         for name, record in outcome.result["variables"].items():
-            yield [label, name, *_cells(record)]
+            yield [label, name, *_cells(record, outcome.ok)]
             label = ""
 
 
-def _cells(record: dict[str, Any]) -> list[str]:
+def _cells(record: dict[str, Any], is_trusted: bool) -> list[str]:
     mean, sd, low, high, ess, rhat = (
         float("nan") if record[name] is None else record[name]
         for name in ("mean", "sd", "q5", "q95", "ess_bulk", "rhat")
     )
-    checks = ["exact", ""] if record["mcse_mean"] == 0 else [_plain(ess, 0), _plain(rhat, 2)]
+    is_exact = is_trusted and record["mcse_mean"] == 0
+    checks = ["exact", ""] if is_exact else [_plain(ess, 0), _plain(rhat, 2)]
     if record["mean"] is None and (shares := record.get("probs")):
         likeliest = max(shares, key=shares.get)
         return [f"{likeliest} ({probability(shares[likeliest])})", "", "", "", *checks]

@@ -100,6 +100,21 @@ def test_a_plan_is_not_reused_for_data_that_it_does_not_suit(text):
         assert_frame_equal(ours, alone, rel_tol=1e-7)
 
 
+def test_a_program_with_no_fixed_set_of_unknowns():
+    model = ppl.compile("""
+        data t { k: int }
+        fn failures() { stop ~ Bernoulli(0.5); return if stop { 0 } else { 1 + failures() } }
+        let n = failures()
+        for r in t { r.k ~ Poisson(n + 1) }""")
+    n = np.arange(60)
+    expected = {
+        label: np.average(n, weights=0.5**n * stats.poisson.pmf(k, n + 1))
+        for label, k in (("a", 1), ("b", 5))
+    }
+    fits = model.fit_by("g", {"g": ["a", "b"], "k": [1, 5]}, seed=1)
+    assert means(fits, "n") == pytest.approx(expected, rel=0.05)
+
+
 def test_a_failing_group_loses_no_other(tmp_path, monkeypatch):
     path = tmp_path / "d.csv"
     path.write_text("g,k,n\na,1,4\nword,x,4\nmany,5,4\ngap,1,\nbug,1,1\nz,3,4\n")
