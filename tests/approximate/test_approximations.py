@@ -168,4 +168,4 @@ def test_a_refusal(source, method, code, words):
 
 def test_too_many_draws_are_refused_at_once():
     with pytest.raises(ppl.PplError, match="E0652"):
-        fit("dim D = 1000; x[D] ~ Normal(0, 1)", "laplace", draws=10**5)
+        fit("dim D = 20000; x[D] ~ Normal(0, 1)", "laplace", draws=10**5)
