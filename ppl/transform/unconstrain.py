@@ -159,7 +159,7 @@ class Unconstrained:
     def recentring(self) -> ir.Program:
         """From the coordinates and then their gradient, to the three values of each `Centring`."""
         gradients, outputs = [], []
-        for draw, coordinates, at, centring in self.blocks:
+        for draw, coordinates, at, centring, _ in self.blocks:
             gradient = ir.input_(
                 f"{coordinates.attr.key}.gradient", ir.REAL, coordinates.shape, "argument"
             )
