@@ -45,7 +45,8 @@ def infer(
     rows = np.empty((settings.chains, settings.draws or FIRST_DRAWS, 0))
     reporter = Reporter(problem, density, rows, settings.seed)
     reporter.threads, reporter.progress = settings.threads, progress
-    reported = Reported(reporter, plan, Budget(settings.memory * GIGABYTE, settings.keep))
+    budget = Budget(settings.memory * GIGABYTE, settings.keep)
+    reported = Reported(reporter, plan, budget)
     reported.refuse_excess(settings.chains * (settings.draws or 1))
     outcome = _draw(reported, plan, settings, progress)
     if settings.checkpoint and not outcome.has_chains:
@@ -59,6 +60,8 @@ def infer(
         if plan.decide and not outcome.interrupted:
             decisions, doubts = plan.decide(reported.sample)
             outcome.findings += doubts
+            # From here on the sample follows the policy, so its reports are other nodes.
+            reported = Reported(reported.sample, plan, budget)
         reported.draw_continuous(every_draw=settings.draws is not None)
         seconds = problem.running_seconds - outcome.uncounted
         reported.sample.refuse_stray_indices()
@@ -131,8 +134,10 @@ def _run_chains(
         checkpoint = open_checkpoint(settings.checkpoint, density, settings)
     density.prepare()
     earlier = problem.running_seconds
+    # A policy needs all rows, and nothing can be reported before it is known.
+    recording = None if plan.decide else reported.recording
     with problem.timing():
-        run = mcmc.sample(density, settings, progress, reported.recording, checkpoint)
+        run = mcmc.sample(density, settings, progress, recording, checkpoint)
     # The run's own clock leaves out loading its libraries and its last look at the draws.
     uncounted = problem.running_seconds - earlier - run.seconds
     stored = range(run.stride - 1, run.stride * run.positions.shape[1], run.stride)
