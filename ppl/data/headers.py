@@ -73,13 +73,14 @@ class Header:
 def match_header(table: Table, names: Iterable[str]) -> Header:
     """An exact name wins over a name that is spelled another way."""
     names = [name.strip() for name in names]
-    loose_names = [folded(name) for name in names]
+    by_loose_name: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        by_loose_name.setdefault(folded(name), []).append(position)
     plain = [column for column in table.columns if not column.group]
     exact_names = {column.source or column.name for column in plain}
 
     def named(wanted: str) -> list[tuple[int, str | None]]:
-        loose = folded(wanted)
-        alike = [i for i, name in enumerate(loose_names) if name == loose]
+        alike = by_loose_name.get(folded(wanted), [])
         exact = [i for i in alike if names[i] == wanted.strip()]
         return [(i, None) for i in exact or [i for i in alike if names[i] not in exact_names]]
 
