@@ -200,9 +200,13 @@ def _watch_recursion(
     outermost.own_calls += 1
     is_certain = all(frame.path is ir.TRUE for frame in cx.frames[depths[0] :])
     outermost.uncertain_calls += not is_certain
-    counts_down = is_certain or any(
-        _fixed_part(argument.value) not in (None, _fixed_part(before.get(key, VOID)))
-        for key, argument in bound.items()
+    # Networks are too large to write out on the chance that the count ends.
+    counts_down = is_certain or (
+        not cx.parameters
+        and any(
+            _fixed_part(argument.value) not in (None, _fixed_part(before.get(key, VOID)))
+            for key, argument in bound.items()
+        )
     )
     is_few = (
         outermost.uncertain_calls <= MAX_UNCERTAIN_CALLS and outermost.own_calls <= MAX_OWN_CALLS

@@ -114,7 +114,7 @@ def check(
     )
     if is_open:
         model.statements, model.reports, model.checks = [], [], []
-        model.is_open = not unsupported
+        model.is_open, model.is_trainable = not unsupported, bool(cx.parameters)
         model.unsupported = model.unsupported or [_only_as_a_program(cx)]
     elif recurses:
         model.statements, model.ahead = fold(cx.statements)

@@ -277,6 +277,7 @@ class Model:
     imported: tuple[Path, ...]
     script: Callable[[], Script] | None = None
     is_open: bool = False
+    is_trainable: bool = False
     ahead: Script | None = None
     # The texts that it was made from: the file, the files that it imports, and the options.
     sources: tuple[Source, ...] = field(default=(), kw_only=True)

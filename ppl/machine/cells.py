@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from ppl import ir
 from ppl.ir import Node
-from ppl.ir.model import DRAW_NUMBER, SEED, Variable
+from ppl.ir.model import Variable
 from ppl.machine.tree import is_filled, is_inlined
 from ppl.transform.resolve import Resolver
 
@@ -30,15 +30,14 @@ class Cell:
     changes: bool = False
 
 
-@dataclass
 class Cells:
-    by_key: dict[str, Cell] = field(default_factory=dict)
-    of_variable: dict[Variable, Cell] = field(default_factory=dict)
-    # The counters of the loops that run turn by turn, under the numbers of their indices.
-    counters: dict[int, Cell] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.resolved = Resolver(lambda draw: [], kept=lambda variable: not is_inlined(variable))
+    def __init__(self, standing_in: Mapping[Node, Node]) -> None:
+        self.by_key: dict[str, Cell] = {}
+        self.of_variable: dict[Variable, Cell] = {}
+        # The counters of the loops that run turn by turn, under the numbers of their indices.
+        self.counters: dict[int, Cell] = {}
+        self._replaced = ir.Rewriter(lambda node: None, standing_in)
+        self._resolver = Resolver(lambda draw: [], kept=lambda variable: not is_inlined(variable))
         self._in_cells = ir.Rewriter(self._rule)
         self._as_stored: dict[Variable, Variable] = {}
 
@@ -71,13 +70,15 @@ class Cells:
         stored = self._as_stored[read.attr].read(read.args)
         return ir.ne(stored, stored)
 
+    def resolved(self, node: Node) -> Node:
+        """With the library's arrays written out."""
+        return self._replaced(self._resolver(node))
+
     def lowered(self, node: Node) -> Node:
         """Raises NotYetSet if it reads a variable that has no cell so far."""
         return self._in_cells(self.resolved(node))
 
     def _rule(self, node: Node) -> Node | None:
-        if node is SEED or node is DRAW_NUMBER:
-            return None
         if node.op == "index" and node.attr in self.counters:
             return self.counters[node.attr].node
         if form := ir.dense_form(node):

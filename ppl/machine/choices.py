@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ppl import ir
 from ppl.analysis.faults import Faults
 from ppl.ir import Node
-from ppl.ir.model import Draw
+from ppl.ir.model import Draw, Observation
 from ppl.machine.cells import Cells
 
 _WINDOW = 32
@@ -26,7 +26,7 @@ class Window(NamedTuple):
     fault: Node
 
 
-def why_not_listed(draw: Draw) -> str | None:
+def why_not_listed(draw: Draw | Observation) -> str | None:
     support = draw.law.support
     if support.type is ir.REAL:
         return "it is continuous"

@@ -1,8 +1,10 @@
 """One machine: the memory in which a thread runs the executions of a program."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -36,7 +38,7 @@ class Machine:
     """`given` are the handles of the row and the parameters."""
 
     def __init__(self, executable: Executable) -> None:
-        self.executable, self._library = executable, load_library("machine")
+        self.executable, self._function = executable, cache(load_library("machine").function)
         self._end = at.UNSET + executable.longest
         registers: dict[int, int] = {}
         self.given = [self._take(math.prod(shape)) for shape in executable.given_shapes]
@@ -83,7 +85,7 @@ class Machine:
 
     def call(self, function: str, *arguments: Any) -> Any:
         """Raises PplError if the program goes wrong."""
-        result = self._library.function(function)(self.words, *arguments)
+        result = self._function(function)(self.words, *arguments)
         status = int(self.words[at.STATUS])
         if status == at.STOPPED:
             raise KeyboardInterrupt
@@ -91,6 +93,23 @@ class Machine:
             check_memory(self._workspace)
             raise PplError(self._failure(status))
         return result
+
+    def parameters(self, *, adjoints: bool = False) -> list[Floats]:
+        """Views of their values, or of their gradients."""
+        offset = self.words[at.ADJOINTS] if adjoints else 0
+        pairs = zip(self.given[1:], self.executable.given_shapes[1:], strict=True)
+        return [
+            self.reals[offset + start :][: math.prod(shape)].reshape(shape)
+            for start, shape in pairs
+        ]
+
+    @contextmanager
+    def without_tape(self) -> Iterator[None]:
+        self.words[at.IS_TAPED] = 0
+        try:
+            yield
+        finally:
+            self.words[at.IS_TAPED] = self.executable.is_taped
 
     def forget_results(self) -> None:
         self.words[[at.ROWS_TOP, at.LISTS_TOP]] = self.words[[at.ROWS, at.LISTS]]

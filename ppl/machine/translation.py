@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import groupby
+from types import MappingProxyType
 from typing import NamedTuple
 
 from ppl import ir
@@ -27,19 +28,21 @@ class Mode(NamedTuple):
     """A program that is `choosing` stops at each draw with the probabilities of its values.
 
     The loops over `rows` run for just one row, which the first slot holds. Without a row, only the
-    evidence outside them counts. `adapt` replaces each statement first.
+    evidence outside them counts. `adapt` replaces each statement first, and `standing_in` cells of
+    the data wherever they are read.
     """
 
     choosing: bool
     rows: Collection[Loop] = ()
     adapt: Callable[[Statement], Sequence[Statement]] = lambda statement: [statement]
+    standing_in: Mapping[Node, Node] = MappingProxyType({})
 
 
 class Translation:
     """The first slots of the file's frame are those of the row and of the parameters."""
 
     def __init__(self, script: Script, dataset: Dataset, mode: Mode, span: Span | None) -> None:
-        self._mode, self.cells, self.main = mode, Cells(), Unit(None)
+        self._mode, self.cells, self.main = mode, Cells(mode.standing_in), Unit(None)
         self.listing: list[Instruction | Label | Unit] = []
         self.outputs: list[Output] = []
         parameters = [parameter.variable for parameter in script.parameters]

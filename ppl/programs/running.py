@@ -135,7 +135,9 @@ def run_program(
     counted = [c for c in shown if found.listed or c.report.element.type is not ir.REAL]
     count = request.top or _TOP_FOR_LISTS * any(column.is_list for column in counted)
     top = (
-        likeliest(counted, found.shares, found.lists, count, lambda r: problem.labels(r.dimension))
+        likeliest(counted, found.shares, found.lists, count, lambda r: problem.labels(r.dimension))[
+            0
+        ]
         if count and counted
         else []
     )

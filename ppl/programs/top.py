@@ -23,27 +23,40 @@ class Outcome(NamedTuple):
 
 
 def likeliest(
-    columns: Sequence[Column], shares: Floats, lists: Floats, count: int, labels: Labels
-) -> list[Outcome]:
+    columns: Sequence[Column],
+    shares: Floats,
+    lists: Floats,
+    count: int,
+    labels: Labels,
+    owners: np.ndarray | None = None,
+) -> dict[int, list[Outcome]]:
+    """For each of the executions' `owners`, such as the rows of a table. By default all are 0's."""
+    owners = np.zeros(len(shares), np.int64) if owners is None else owners
     keys = [c.values[:, :1] if c.is_list else c.values.reshape(len(shares), -1) for c in columns]
-    rows = np.ascontiguousarray(np.column_stack([np.zeros(len(shares)), *keys]) + 0.0)
+    rows = np.ascontiguousarray(np.column_stack([owners, *keys]) + 0.0)
     whole_rows = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize))).ravel()
     _, firsts, groups = np.unique(whole_rows, return_index=True, return_inverse=True)
     totals = np.bincount(groups, shares)
+    order = np.lexsort((firsts, -totals, owners[firsts]))
+    sorted_owners = owners[firsts[order]]
+    ranks = np.arange(len(order)) - np.searchsorted(sorted_owners, sorted_owners)
 
     def value(column: Column, row: int) -> Any:
         numbers = list_at(lists, column.values[row, 1]) if column.is_list else column.values[row]
-        return _typed(np.asarray(numbers), column.report, labels)
+        return typed(np.asarray(numbers), column.report, labels)
 
-    return [
-        Outcome(min(float(totals[k]), 1.0), {c.report.name: value(c, firsts[k]) for c in columns})
-        for k in np.lexsort((firsts, -totals))[:count]
-    ]
+    found: dict[int, list[Outcome]] = {}
+    for k in order[ranks < count]:
+        values = {column.report.name: value(column, firsts[k]) for column in columns}
+        found.setdefault(int(owners[firsts[k]]), []).append(
+            Outcome(min(float(totals[k]), 1.0), values)
+        )
+    return found
 
 
-def _typed(numbers: Floats, report: Report, labels: Labels) -> Any:
+def typed(numbers: Floats, report: Report, labels: Labels) -> Any:
     if numbers.ndim:
-        return [_typed(np.asarray(part), report, labels) for part in numbers]
+        return [typed(np.asarray(part), report, labels) for part in numbers]
     if report.dimension:
         return labels(report)[int(numbers)]
     if report.element.type is ir.REAL:

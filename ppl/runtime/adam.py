@@ -5,7 +5,7 @@ import math
 from ppl.runtime import machine_layout as at
 from ppl.runtime.arena import reals
 from ppl.runtime.jit import Pointer, advance, kernel, summing_kernel
-from ppl.runtime.machine_search import beam, begin
+from ppl.runtime.machine_search import beam, begin, log_sum
 from ppl.runtime.machine_steps import sweep_back
 
 _FIRST_DECAY, _SECOND_DECAY, _SMALL = 0.9, 0.999, 1e-8
@@ -15,22 +15,28 @@ _FIRST_DECAY, _SECOND_DECAY, _SMALL = 0.9, 0.999, 1e-8
 def score(
     m: Pointer, rows: Pointer, scales: Pointer, out: Pointer, count: int, width: int, rounds: int
 ) -> None:
-    """Gives each row's log probability. With a tape, it adds to the adjoints the gradient of their
-    sum, each times its scale. The row is the first slot of the file's frame."""
+    """Gives for each row its log probability, the log weight that the beam left, and where its
+    results end. With a tape, it adds to the adjoints the gradient of each row times its scale.
+    The row is the first slot of the file's frame."""
     x = reals(m)
     for k in range(count):
         m[m[m[at.CODE] + at.OPERANDS]] = rows[k]
-        m[at.ROWS_TOP] = m[at.ROWS]
+        if m[at.IS_TAPED]:
+            m[at.ROWS_TOP] = m[at.ROWS]
         begin(m)
         beam(m, width, rounds)
         if m[at.STATUS] >= at.FAULTED:
             return
-        out[k] = x[at.FOUND]
-        if m[at.IS_TAPED] and out[k] > -math.inf:
+        found, left = x[at.FOUND], x[at.DROPPED]
+        for entry in range(m[at.QUEUED]):
+            left = log_sum(left, x[m[at.QUEUE] + at.ENTRY * entry + at.PRIORITY])
+        out[3 * k], out[3 * k + 1] = found, left + x[at.GAIN]
+        out[3 * k + 2] = m[at.ROWS_TOP] - m[at.ROWS]
+        if m[at.IS_TAPED] and found > -math.inf:
             for row in range(m[at.ROWS], m[at.ROWS_TOP], at.ROW_OUTPUTS):
                 node = int(x[row + at.ROW_ORIGIN])
                 if node:
-                    x[node + at.SHARE] += scales[k] * math.exp(x[row + at.ROW_WEIGHT] - out[k])
+                    x[node + at.SHARE] += scales[k] * math.exp(x[row + at.ROW_WEIGHT] - found)
             sweep_back(m)
 
 
