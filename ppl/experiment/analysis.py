@@ -15,6 +15,7 @@ from ppl.data.headers import folded
 from ppl.data.problems import quoted
 from ppl.diagnostics import Diagnostic, PplError, did_you_mean
 from ppl.experiment import arms, findings, standard_model
+from ppl.experiment.bootstrap import resamples_for
 from ppl.experiment.columns import Request, choose_layout
 from ppl.experiment.effects import infer_effects
 from ppl.experiment.evidence import Evidence, Unusable, weigh
@@ -126,11 +127,12 @@ def analyse_tallies(
     sizes = arms.control_first(counts, layout.arm, control)
     ratio = arms.sample_ratio(sizes, split)
     positions = {series: k for k, series in enumerate(layout.series)}
+    resamples = resamples_for(len(layout.metrics) * len(sizes))
 
     def weighed(number: int) -> Evidence | Unusable:
         metric = layout.metrics[number]
         own = {arm: tallies.arms[arm].tallies[positions[metric.series]] for arm in sizes}
-        return weigh(metric, own, history, np.random.default_rng([seed, number]))
+        return weigh(metric, own, history, np.random.default_rng([seed, number]), resamples)
 
     metrics = []
     with executor(threads=threads) as pool:

@@ -58,10 +58,14 @@ class Unusable(NamedTuple):
 
 
 def weigh(
-    metric: Metric, tallies: dict[str, Tally], history: History, rng: np.random.Generator
+    metric: Metric,
+    tallies: dict[str, Tally],
+    history: History,
+    rng: np.random.Generator,
+    resamples: int,
 ) -> Evidence | Unusable:
     """The control's tally is the first. An arm with under two values is left out."""
-    runs = {arm: bootstrap(metric, tally, rng) for arm, tally in tallies.items()}
+    runs = {arm: bootstrap(metric, tally, rng, resamples) for arm, tally in tallies.items()}
     runs = {arm: run for arm, run in runs.items() if run.units > 1}
     if next(iter(tallies)) not in runs or len(runs) < 2:
         return Unusable(metric.name, "the control and another arm need two values each")
@@ -105,13 +109,11 @@ def _variances(
     """Those of the arms' estimates, and that of a single unit from any arm."""
     rounding = (1e-15 * np.abs(estimates).max()) ** 2
     # Resampling understates a variance as dividing by n does.
-    variances = (
-        np.array([np.var(run.resampled - run.estimate) for run in runs]) * units / (units - 1)
-    )
+    variances = np.array([run.variance for run in runs]) * units / (units - 1)
     varies = variances > rounding
     within = np.mean((units * variances)[varies]) if varies.any() else 0.0
     # Every resample can give the same quantile, however the values differ.
-    spread = max(run.variance for run in runs) if metric.quantile else 0.0
+    spread = max(run.value_variance for run in runs) if metric.quantile else 0.0
     overall = max(within, spread) + np.var(estimates)
     # An arm that does not vary borrows from the others, or else could hide one differing unit.
     borrowed = within / units if within else overall / units**2

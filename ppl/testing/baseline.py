@@ -26,6 +26,8 @@ FALSE_ALARMS = 0.001
 _CAUTION = 1.15
 # Rounding differs between processors. It is relative to the sd, and to the value.
 _ROUNDING, _LAST_DIGITS = 1e-6, 1e-9
+# A mode has no sd, and is found only so closely.
+_SEARCH_TOLERANCE = 1e-3
 # A rare value of a discrete unknown can mix far more slowly than the effective size says.
 _LEAST_CHANGE_OF_SHARE = 0.01
 _NUMBERS = ("mean", "sd", *QUANTILES, "mcse_mean", "ess")
@@ -123,7 +125,9 @@ def summaries(fit: Fit) -> Summaries:
         for number, name in enumerate(elements.names):
             own = found[name]
             sizes = filter(None, [count, own["ess_bulk"], own["ess_tail"]])
-            own["ess"] = None if variable.summary or variable.exact else min(sizes)
+            own["ess"] = (
+                None if variable.summary or variable.exact or variable.point else min(sizes)
+            )
             records[name] = {key: own[key] for key in (*_NUMBERS, "probs") if key in own}
             if variable.draws.size:
                 draws[name] = elements.draws_of(number)
@@ -144,7 +148,10 @@ def moves(old: Mapping[str, Record], new: Summaries) -> list[Move]:
 def _differences(old: Record, new: Record, draws: Reals | None) -> Iterator[tuple[Any, ...]]:
     """Each a distance in Monte Carlo errors, the statistic's name, and both its values."""
     inexact = [record["ess"] for record in (old, new) if record["ess"]]
-    rounding = _ROUNDING * (new["sd"] or 0) + _LAST_DIGITS * abs(new["mean"] or 0)
+    size = abs(new["mean"] or 0)
+    rounding = _ROUNDING * (new["sd"] or 0) + _LAST_DIGITS * size
+    if new["sd"] is None and not inexact:
+        rounding = _SEARCH_TOLERANCE * (size + _SEARCH_TOLERANCE)
     # The error of a mean with a long tail is often understated, which evens out only between two.
     for name in ("mean", "sd") if not inexact else ("mean",) * (len(inexact) == 2):
         if old[name] is not None and new[name] is not None:

@@ -36,6 +36,7 @@ def test_a_mean_is_distributed_as_under_plain_resampling(kind):
     run = bootstrap(Metric("x"), tallied(xs), rng)
     assert run.estimate == pytest.approx(xs.mean(), rel=1e-13, abs=0)
     assert run.resampled.std() == pytest.approx(xs.std() / len(xs) ** 0.5, rel=0.03, abs=0)
+    assert run.variance == pytest.approx(xs.var() / len(xs), rel=1e-7, abs=0)
     plain, grain = rng.choice(xs, (2000, len(xs))).mean(axis=1), xs.std() * 1e-9
     assert_alike(np.round(run.resampled / grain), np.round(plain / grain))
 

@@ -115,6 +115,14 @@ def test_exact_answers_are_compared_exactly_and_with_sampled_ones(saved, tmp_pat
     assert outcomes(saved(NORMAL.replace("x", "y")), **options) == ["passed", "failed"]
 
 
+def test_a_mode_can_be_recorded(saved, tmp_path):
+    options = {"baseline": tmp_path / "baseline.json", "method": "map"}
+    source = "x ~ Gamma(3, 1)\nobserve 2 ~ StudentT(4, x, 1)"
+    run_tests(saved(source), record=True, **options)
+    assert outcomes(saved(source), seed=2, **options) == ["passed", "passed"]
+    assert outcomes(saved(source.replace("2", "2.1")), **options) == ["passed", "failed"]
+
+
 def test_switched_labels_are_no_move(saved, tmp_path):
     options = {"baseline": tmp_path / "baseline.json", "chains": 1, "method": "nuts"}
     run_tests(saved(MIXTURE), record=True, **options)
