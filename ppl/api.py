@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ppl.forward.simulating import Simulation, Truth
     from ppl.groups.fitting import GroupRun
     from ppl.groups.results import GroupFits
+    from ppl.ir import model as ir_model
     from ppl.ir.schema import Schema
 
 
@@ -67,6 +68,11 @@ class Model:
         from ppl.report.notebook import of_model
 
         return of_model(self._checked)
+
+    @property
+    def checked(self) -> ir_model.Model:
+        """The model as the compiler's stages take it."""
+        return self._checked
 
     @property
     def schema(self) -> Schema:
