@@ -1,19 +1,15 @@
-"""A set of chains on threads: their warm-up and their draws."""
+"""A set of chains: their warm-up and their draws."""
 
 import math
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.native import crew
-from ppl.native.library import load_library
 from ppl.progress import Pace, Progress
 from ppl.runtime.chain import (
     DIVERGED,
@@ -22,10 +18,7 @@ from ppl.runtime.chain import (
     MOVED,
     REOPENED,
     REPORT_COLUMNS,
-    RUN,
     SAMPLING,
-    STOP,
-    YIELD,
 )
 from ppl.sampling import legs
 from ppl.sampling.chain_memory import ChainMemory
@@ -34,11 +27,13 @@ from ppl.sampling.lengths import first_length
 from ppl.sampling.settings import Settings
 from ppl.sampling.spill import Spill
 from ppl.sampling.target import Floats, Target
+from ppl.sampling.turns import Saver, Turns
 
-_POLL_SECONDS = 0.2
 # Warm-up iterations, over all chains, before each of the two changes of coordinates.
 _RETUNE_AFTER = (200, 320)
 _SHORTEST_RETUNED_WARMUP = 40
+# Vast warm-up draws are thinned before coordinates are chosen from them.
+_MOST_POOLED_VALUES, _FEWEST_POOLED = 1 << 24, 32
 # All warm-ups together may take this many times the gradients of the first.
 _RESTART_BUDGET = 6
 # Iterations of each chain that even an easy posterior takes.
@@ -54,14 +49,6 @@ class Warmup:
     budget: int = 0
 
 
-class Saver(Protocol):
-    @property
-    def is_due(self) -> bool: ...
-
-    def save(self) -> None:
-        """No chain is running, and the call that made them run can be made again."""
-
-
 class Chains:
     """`positions` and `reports` are (chain, draw, ...), and filled as far as `drawn`.
 
@@ -74,23 +61,14 @@ class Chains:
         self.spill: Spill | None = None
         self.saver: Saver | None = None
         self._window: tuple[Floats, int] | None = None
-        self._kernel = load_library("sampler").function("run")
         self.members = [ChainMemory(target, settings, index) for index in range(settings.chains)]
         self.positions = np.empty((settings.chains, 0, len(self.members[0].row)))
         self.reports = np.empty((settings.chains, 0, REPORT_COLUMNS))
-        self._threads = min(settings.threads, settings.chains)
-        if target.is_shared:
-            self._threads = settings.threads
-        self._pool, self._lock = ThreadPoolExecutor(self._threads), threading.Lock()
-        self._stopped, self._pausing, self._busy = False, False, np.zeros(1, np.int64)
+        self._turns = Turns(self.members, settings.threads, target.is_shared, self._report)
         self._plan_retuning()
 
     def close(self) -> None:
-        """Abandons the transitions under way, and waits for the threads."""
-        with self._lock:
-            self._stopped, self._busy[0] = True, 0
-            self._signal(STOP)
-        self._pool.shutdown(cancel_futures=True)
+        self._turns.close()
 
     @property
     def drawn(self) -> int:
@@ -212,7 +190,7 @@ class Chains:
             if divergence_limit is not None and self.divergences > limit:
                 return
             # On a thread, so that Ctrl-C cannot leave half a block recorded.
-            self._pool.submit(spill.take, end - start).result()
+            self._turns.pool.submit(spill.take, end - start).result()
             self._report()
 
     def _draw_into(self, rows: Floats, start: int, end: int, divergence_limit: int) -> None:
@@ -244,7 +222,10 @@ class Chains:
         others = [rows for _, _, landmarks, position in carried for rows in (landmarks, [position])]
         points = np.concatenate([*positions, *others])
         pooled = sum(map(len, positions))
-        moved = self._target.retune(points[:pooled].copy(), np.concatenate(gradients), points)
+        step = math.ceil(pooled / max(_MOST_POOLED_VALUES // points.shape[1], _FEWEST_POOLED)) or 1
+        slopes = np.concatenate(gradients)[::step].copy()
+        del positions, gradients
+        moved = self._target.retune(points[:pooled:step].copy(), slopes, points)
 
         draw, other = 0, pooled
         for member, recent, landmarks, position in carried:
@@ -255,7 +236,7 @@ class Chains:
             member.state.phase = MOVED
 
     def _run(self) -> None:
-        """Until no chain has work left. Chains take turns, so that they stay about level."""
+        """Until no chain has work left."""
         self._take_turns()
         failed = [member for member in self.members if member.state.phase == FAILED]
         if len(failed) == len(self.members):
@@ -274,17 +255,8 @@ class Chains:
                 saver.save()
             if self._settings.elsewhere:
                 self._run_elsewhere(self._settings.elsewhere, waiting)
-                continue
-            self._pausing, self._busy[0] = False, self._threads
-            workers = [self._pool.submit(self._work, waiting) for _ in range(self._threads)]
-            try:
-                self._watch(workers, waiting)
-            except KeyboardInterrupt:
-                if saver:
-                    self._pause()
-                    wait(workers)
-                    saver.save()
-                raise
+            else:
+                self._turns.run(waiting, saver)
 
     def _run_elsewhere(
         self, run: Callable[[list[legs.Leg]], Iterable[legs.Leg]], waiting: deque[ChainMemory]
@@ -301,39 +273,6 @@ class Chains:
             if not leg.has_work_left:
                 waiting.remove(turn[0])
             self._report()
-
-    def _watch(self, workers: list[Future[None]], waiting: deque[ChainMemory]) -> None:
-        while wait(workers, _POLL_SECONDS).not_done:
-            self._report()
-            if self.saver and self.saver.is_due:
-                self._pause()
-            elif waiting:
-                self._signal(YIELD)
-        for worker in workers:
-            worker.result()
-
-    def _pause(self) -> None:
-        with self._lock:
-            self._pausing = True
-            self._signal(YIELD)
-
-    def _work(self, waiting: deque[ChainMemory]) -> None:
-        """A thread that is left without a chain helps with those of the others."""
-        while True:
-            with self._lock:
-                if self._stopped or self._pausing or not waiting:
-                    self._busy -= 1
-                    break
-                member = waiting.popleft()
-                member.state.signal = RUN
-            if self._kernel(member.address):
-                waiting.append(member)
-        if self._target.is_shared:
-            crew.assist(self._busy)
-
-    def _signal(self, signal: int) -> None:
-        for member in self.members:
-            member.state.signal = signal
 
     def _report(self) -> None:
         chains = [member.state for member in self.members]

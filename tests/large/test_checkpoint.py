@@ -15,7 +15,7 @@ from support.commands import pplc
 
 import ppl
 from ppl.diagnostics import PplError
-from ppl.sampling import chains
+from ppl.sampling import turns
 from ppl.sampling.checkpoint import Checkpoint, read_header
 
 FUNNEL = "v ~ Normal(0, 3)\ndim D = 4\nx[D] ~ Normal(0, 10)\nfactor sum(-x^2 * exp(-v) / 2 - v / 2)"
@@ -42,7 +42,7 @@ def assert_resumes_from_anywhere(bound, tmp_path, monkeypatch, **options):
         self._due = time.monotonic() + 1e-4 * (1.25 ** len(copies) - 2)
 
     with monkeypatch.context() as patch:
-        patch.setattr(chains, "_POLL_SECONDS", 1e-4)
+        patch.setattr(turns, "_POLL_SECONDS", 1e-4)
         patch.setattr(Checkpoint, "save", save_a_copy)
         assert outcome(bound.fit(seed=3, checkpoint=path, **options)) == outcome(plain)
     assert len(copies) >= 4
@@ -81,7 +81,7 @@ def test_ctrl_c_saves_the_run(groups, tmp_path, monkeypatch):
             if stage == "sampling":
                 _thread.interrupt_main()
 
-    monkeypatch.setattr(chains, "_POLL_SECONDS", 0.002)
+    monkeypatch.setattr(turns, "_POLL_SECONDS", 0.002)
     cut = groups.fit(draws=3000, checkpoint=tmp_path / "run", progress=Impatient())
     assert cut.posterior.interrupted
     assert read_header(tmp_path / "run")["course"]["length"]
@@ -103,7 +103,7 @@ def test_a_killed_command_goes_on_to_the_same_draws(groups_source, rows, tmp_pat
     ]
     path = tmp_path / "run"
     eager = (
-        "from ppl.sampling import chains, checkpoint as c; chains._POLL_SECONDS = 0.01;"
+        "from ppl.sampling import turns, checkpoint as c; turns._POLL_SECONDS = 0.01;"
         "c._INTERVAL_SECONDS = c._PATIENCE = 0; import ppl.__main__"
     )
     command = [sys.executable, "-c", eager, *map(str, run), "--checkpoint", path]

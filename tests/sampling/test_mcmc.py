@@ -17,7 +17,7 @@ from support.targets import assert_means
 from ppl.diagnostics import PplError
 from ppl.progress import Silent
 from ppl.results.statistics import summarise
-from ppl.sampling import chains
+from ppl.sampling import turns
 from ppl.sampling.mcmc import sample
 from ppl.sampling.settings import METHODS, METRICS, Settings
 
@@ -174,7 +174,7 @@ def test_retuning_carries_the_chains_into_new_coordinates(warmup):
 )
 def test_draws_do_not_depend_on_threads_or_turns(method, make, monkeypatch):
     alone = run(make(), method=method, draws=300)
-    monkeypatch.setattr(chains, "_POLL_SECONDS", 1e-4)
+    monkeypatch.setattr(turns, "_POLL_SECONDS", 1e-4)
     shared = run(make(), method=method, draws=300, threads=2)
     np.testing.assert_array_equal(alone.positions, shared.positions)
     assert alone.findings == shared.findings
@@ -202,7 +202,7 @@ class InterruptWhen:
 
 
 def test_an_interrupted_run_keeps_draws_of_every_chain(monkeypatch):
-    monkeypatch.setattr(chains, "_POLL_SECONDS", 0.002)
+    monkeypatch.setattr(turns, "_POLL_SECONDS", 0.002)
     target, calls = targets.ridge(30), iter(range(100))
     progress = InterruptWhen(lambda stage, done: stage == "sampling" and next(calls) == 20)
     result = run(target, progress=progress, draws=500_000)

@@ -12,7 +12,7 @@ from support.targets import SweptTarget, assert_means, normal, state_of, uniform
 
 from ppl.diagnostics import PplError
 from ppl.progress import Silent
-from ppl.sampling import chains, convergence
+from ppl.sampling import chains, convergence, turns
 from ppl.sampling.mcmc import sample
 from ppl.sampling.settings import METHODS, Settings
 
@@ -211,7 +211,7 @@ def test_a_state_without_a_density_is_refused_and_reported():
 @pytest.mark.parametrize("make", [lambda: ring(300, 0.1, 1.0), lambda: tied([0.5, 1, 2])])
 def test_draws_do_not_depend_on_threads_or_turns(make, monkeypatch):
     alone = run(make(), memory=8e-5)
-    monkeypatch.setattr(chains, "_POLL_SECONDS", 1e-4)
+    monkeypatch.setattr(turns, "_POLL_SECONDS", 1e-4)
     assert alone.thinning > 1
     np.testing.assert_array_equal(alone.positions, run(make(), threads=2, memory=8e-5).positions)
 
