@@ -28,6 +28,7 @@ from ppl.sampling.target import Floats, Sweeps, Target
 from ppl.transform.joint import Joint
 from ppl.transform.unconstrain import NEXT, Unconstrained, guess_keys
 
+_RETUNED_AT_ONCE = 1 << 22
 _NO_START = "no starting point works: "
 # Vector code does about this many of the IR's scalar instructions in a nanosecond.
 _INSTRUCTIONS_PER_NANOSECOND = 10
@@ -230,11 +231,13 @@ class Density(Target):
         found = tuner.split(tuner.run_each(np.concatenate([positions, gradients], axis=-1)))
         guesses = list(map(fitted_guess, found[0::3], found[1::3]))
         self._adopt(guesses, NEXT)
-        found = tuner.split(tuner.run_each(np.concatenate([current, current], axis=-1)))
         moved = np.array(current)
-        blocks = unpack(moved, self.kernel.argument_shapes)
-        for block, coordinates in zip(self._tuned, found[2::3], strict=True):
-            blocks[block][...] = coordinates
+        # Vast points go a few at a time, since the tuner needs five times their room.
+        for some in np.array_split(moved, min(moved.size // _RETUNED_AT_ONCE + 1, len(moved))):
+            found = tuner.split(tuner.run_each(np.concatenate([some, some], axis=-1)))
+            blocks = unpack(some, self.kernel.argument_shapes)
+            for block, coordinates in zip(self._tuned, found[2::3], strict=True):
+                blocks[block][...] = coordinates
         self._adopt(guesses, "")
         return moved
 
