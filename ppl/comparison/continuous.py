@@ -124,7 +124,9 @@ class Integral:
 
         def integral(terms: Vector) -> Node:
             total = ir.total(terms)
-            return quadrature.log_integral(lambda x: self._at(total, x), self._scales, normal)
+            return quadrature.log_integral(
+                lambda x: self._at(total, x), self._scales, normal, self._unit
+            )
 
         value = integral(own + others)
         if not is_normalised:

@@ -76,7 +76,8 @@ def _pointwise(fit: Fit, observed: list[Labelled], *, is_asked: bool) -> Labelle
     values, done = np.empty((draws, points.count), precision), 0
     axes, order = points.layout
     likelihood = Likelihood(sample, points, points.singly)
-    for block in likelihood.blocks(sample, range(points.count), fit.threads):
+    every = likelihood.at(sample, fit.threads, thinning=False)
+    for block in likelihood.blocks(every, range(points.count)):
         values[done : done + len(block)] = block[:, order]
         done += len(block)
     name = observed[0].name if len(observed) == 1 else "observations"

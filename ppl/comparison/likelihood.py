@@ -64,25 +64,31 @@ class Likelihood:
             values.append(iterations.summed(value, chosen, owners[chosen], self._unit))
         self._value = ir.real(ir.total(values))
 
-    def affordable(self, sample: Sample) -> Sample:
-        """Thinned, if all its draws would take too long or too much memory."""
+    @property
+    def is_separable(self) -> bool:
+        """Whether the units share no array that must be computed whole at each draw."""
+        return not any(n.varies and n.shape for n in ir.postorder([self._value]))
+
+    def at(self, sample: Sample, threads: int, *, thinning: bool = True) -> Evaluator:
+        """Thinned, if all the draws would take too long or too much memory. It serves for any
+        likelihood of the same points."""
         terms = sum(m.times * int(mask.sum()) for m in self._marginals for mask in m.covered)
         width = sum(map(self._size, self._joint.dependence.unknowns([self._value])))
         draws = math.prod(sample.shape)
         step = math.ceil(draws * max(terms / _AFFORDABLE_TERMS, width / MOST_VALUES))
-        step = min(step, draws // _FEWEST_DRAWS)
-        return sample.thinned(step) if step > 1 else sample
+        if thinning and (step := min(step, draws // _FEWEST_DRAWS)) > 1:
+            sample = sample.thinned(step)
+        known, fetch = dict.fromkeys(self._unknowns), Counterparts(sample, self._problem.model)
+        return Evaluator(self._problem, spread(sample, None), known, fetch, threads=threads)
 
-    def blocks(self, sample: Sample, units: range, threads: int) -> Iterator[Floats]:
+    def blocks(self, draws: Evaluator, units: range) -> Iterator[Floats]:
         """(draw, unit), over one stretch of draws after another."""
         with deep_recursion():
             offset = ir.fresh_index(self._problem.provide_number(len(units)))
             start = self._problem.provide_number(units.start) if units.start else ir.ZERO
             unit = ir.within(ir.add(start, offset), ir.size_of(self._unit))
             wanted = ir.tabulate([offset], ir.substitute(self._value, {self._unit: unit}))
-        known, fetch = dict.fromkeys(self._unknowns), Counterparts(sample, self._problem.model)
-        evaluator = Evaluator(self._problem, spread(sample, None), known, fetch, threads=threads)
-        for (block,) in evaluator.blocks([wanted]):
+        for (block,) in draws.blocks([wanted]):
             yield block
 
     def _seen_in(self, term: Term) -> Seen | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from ppl.comparison.psis import Estimates, leave_out
 from ppl.comparison.refitting import bridged, without
 from ppl.data.dataset import Integers
 from ppl.diagnostics import Diagnostic, PplError, did_you_mean
-from ppl.inference.sample import Sample
+from ppl.forward.evaluation import Evaluator
 from ppl.results import report
 from ppl.results.posterior import Finding
 from ppl.results.text import Page
@@ -42,11 +43,11 @@ class Loo:
         _require_draws(fit)
         likelihood, self._units = Likelihood(fit.sample, points, units), units
         self.marginalised = tuple(dict.fromkeys(v.name for v in likelihood.marginalised))
-        sample = likelihood.affordable(fit.sample)
-        self.draws, self.refitted = math.prod(sample.shape), 0
-        self.pointwise, fitted, self.pareto_k = _estimates(likelihood, sample, fit.threads)
+        draws = likelihood.at(fit.sample, fit.threads)
+        self.draws, self.refitted = len(draws.numbers), 0
+        self.pointwise, fitted, self.pareto_k = _estimates(likelihood, draws, fit.threads)
         for _ in range(_FURTHER_TRIES):
-            if not self._try_again(sample, points, fit.threads):
+            if not self._try_again(fit, points, draws):
                 break
         for unit in self.unreliable if refit else ():
             self._refit(fit, points, unit)
@@ -54,15 +55,15 @@ class Loo:
         self.p_loo = float(fitted.sum()) - self.elpd
         self.findings = (*_of_fit(fit), *self._of_weights(refit), *_of_supports(likelihood))
 
-    def _try_again(self, sample: Sample, points: Points, threads: int) -> bool:
+    def _try_again(self, fit: Fit, points: Points, draws: Evaluator) -> bool:
         """A unit in a small group has a large say in the group's effect, and so wild weights. They
         are tamed by integrating the effect out. Says whether any unit's were."""
         if not 0 < len(some := self.unreliable) <= _MOST_RETRIED:
             return False
-        likelihood = Likelihood(sample, points, self._units.only(some), sharing=True)
+        likelihood = Likelihood(fit.sample, points, self._units.only(some), sharing=True)
         if {variable.name for variable in likelihood.marginalised} <= set(self.marginalised):
             return False
-        elpd, _, k = _estimates(likelihood, sample, threads)
+        elpd, _, k = _estimates(likelihood, draws, fit.threads)
         better = (k < self.pareto_k[some]) & np.isfinite(elpd)
         self.pointwise[some[better]], self.pareto_k[some[better]] = elpd[better], k[better]
         return len(self.unreliable) < len(some)
@@ -72,7 +73,7 @@ class Loo:
         if sample := without(points, alone.of_point != NONE, fit.posterior.seed, threads):
             likelihood = Likelihood(fit.sample, points, alone, sharing=True)
             logs = (
-                np.concatenate([*likelihood.blocks(likelihood.affordable(own), range(1), threads)])
+                np.concatenate([*likelihood.blocks(likelihood.at(own, threads), range(1))])
                 for own in (sample, fit.sample)
             )
             if (elpd := bridged(*map(np.ravel, logs))) is not None:
@@ -135,9 +136,9 @@ class Loo:
         return "\n".join([*lines, *report.listed(self.findings, page)])
 
 
-def _estimates(likelihood: Likelihood, sample: Sample, threads: int) -> Estimates:
-    count, draws = likelihood.units.size, math.prod(sample.shape)
-    return leave_out(lambda some: likelihood.blocks(sample, some, threads), count, draws, threads)
+def _estimates(likelihood: Likelihood, draws: Evaluator, threads: int) -> Estimates:
+    blocks, count = partial(likelihood.blocks, draws), likelihood.units.size
+    return leave_out(blocks, count, len(draws.numbers), threads, separable=likelihood.is_separable)
 
 
 def loo(fit: Fit, leave_out: str | None, refit: bool = False) -> Loo:

@@ -12,7 +12,8 @@ import numpy as np
 from ppl.backend.kernel import Floats
 from ppl.native.library import load_library
 
-_TAIL_BYTES = 2**28
+# For the tails of the units in one pass. Few stay in the processor's cache, and so are quicker.
+_TAIL_BYTES, _CACHED_BYTES = 2**28, 2**24
 _TOTALS = 3
 
 
@@ -26,14 +27,22 @@ class Estimates(NamedTuple):
 
 
 def leave_out(
-    blocks: Callable[[range], Iterable[Floats]], units: int, draws: int, threads: int
+    blocks: Callable[[range], Iterable[Floats]],
+    units: int,
+    draws: int,
+    threads: int,
+    *,
+    separable: bool = False,
 ) -> Estimates:
-    """`blocks` gives the log likelihoods (draw, unit) of some units, a few draws at a time."""
+    """`blocks` gives the log likelihoods (draw, unit) of some units, a few draws at a time.
+
+    If they are `separable`, a part of them takes just a part of the work.
+    """
     library = load_library("loo")
     absorb, estimate = library.function("absorb"), library.function("estimate")
     # The tail, and the weight just below it.
     size = min(math.ceil(min(draws / 5, 3 * math.sqrt(draws))) + 1, draws)
-    passes = math.ceil(8 * size * units / _TAIL_BYTES)
+    passes = math.ceil(8 * size * units / (_CACHED_BYTES if separable else _TAIL_BYTES))
     found = np.empty((units, len(Estimates._fields)))
 
     def take(block: Floats, earlier: int, heaps: Floats, totals: Floats, a: int, b: int) -> None:

@@ -27,15 +27,23 @@ def evaluations(size: int, is_normal: bool) -> int:
     return stencil if is_normal else _ROUNDS * (stencil + 1) + len(_rule(size)[1])
 
 
-def log_integral(log_f: LogIntegrand, scales: Sequence[Node], is_normal: bool) -> Node:
+def log_integral(log_f: LogIntegrand, scales: Sequence[Node], is_normal: bool, index: Node) -> Node:
     """Newton's method finds the peak and the shape, from rough `scales`. That settles a normal
-    integrand, and places the nodes for any other."""
+    integrand, and places the nodes for any other. There is one integral for each `index`."""
+
+    def stored(node: Node) -> Node:
+        """Written into each later use, it would take the compiler's passes very long."""
+        return ir.get(ir.tabulate([index], node), index) if index in node.free else node
+
     size = len(scales)
     centre = [ir.const(0.0)] * size
     basis = [[ir.masked(ir.const(i == j), s) for j in range(size)] for i, s in enumerate(scales)]
     log_volume = ir.total(map(ir.log, scales))
     for _ in range(1 if is_normal else _ROUNDS):
         height, slopes, curvature = _stencil(log_f, centre, basis)
+        if not is_normal:
+            height, slopes = stored(height), list(map(stored, slopes))
+            curvature = [list(map(stored, row)) for row in curvature]
         root = _cholesky(curvature, cautious=not is_normal)
         steps = [step for (step,) in _solved(root, [[slope] for slope in slopes])]
         basis = _solved(root, basis)
@@ -45,7 +53,8 @@ def log_integral(log_f: LogIntegrand, scales: Sequence[Node], is_normal: bool) -
             return ir.total([height, gain, log_volume, ir.const(size / 2 * math.log(2 * math.pi))])
         ahead = _moved(centre, basis, [_kept(s, -_LONGEST_STEP, _LONGEST_STEP) for s in steps])
         is_higher = ir.lt(height, log_f(ahead))
-        centre = [ir.select(is_higher, *pair) for pair in zip(ahead, centre, strict=True)]
+        centre = [stored(ir.select(is_higher, *pair)) for pair in zip(ahead, centre, strict=True)]
+        basis = [list(map(stored, row)) for row in basis]
     nodes, log_weights = _rule(size)
     k = ir.fresh_index(len(log_weights))
     *steps, log_weight = (

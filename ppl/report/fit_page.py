@@ -59,6 +59,7 @@ class _Report:
     def text(self) -> str:
         model = self._problem.model
         sections = [
+            Section("Decisions", list(filter(None, [overview.decisions(self._posterior)]))),
             Section("Estimates", list(self._estimates())),
             Section("Fit to the data", list(self._predictive())),
             Section("Priors", list(self._sensitivity())),
@@ -164,7 +165,12 @@ class _Report:
         if not self._has_data or math.prod(self._sample.shape) < _ENOUGH_FOR_WEIGHTS:
             return
         variables = list(dict.fromkeys(elements for elements, _ in self._shown))
-        if not (found := sensitivities(self._sample, variables, self._fit.threads)):
+        try:
+            found = sensitivities(self._sample, variables, self._fit.threads)
+        except PplError as error:
+            yield _lacking("Their weight cannot be varied", error)
+            return
+        if not found:
             return
         ask = "Do the priors matter?"
         if names := [own.name for own in found if own.is_sensitive]:

@@ -25,6 +25,7 @@ def of_result(result: Result) -> str:
     return fragment(
         overview.verdict(posterior),
         *overview.estimates(result),
+        overview.decisions(posterior),
         overview.checks(posterior),
         plan and folded(f"Methods (seed {posterior.seed})", plan),
     )

@@ -49,6 +49,13 @@ def _sketch(bars: str) -> Html:
     return tag("span", bars, class_="sketch")
 
 
+def decisions(posterior: Posterior) -> Html:
+    if posterior.decisions is None:
+        return Html()
+    lines = posterior.decisions.text(Page(width=100)).split("\n")
+    return tag("pre", *(join([line, Html("\n")]) for line in lines))
+
+
 def checks(posterior: Posterior) -> Html:
     rows = [
         [

@@ -76,13 +76,13 @@ def command(
     problems |= {name: model.problem for name, model in bound.items()}
     # Models that cannot be compared are refused before any is fitted.
     common_units({name: Points(problem) for name, problem in problems.items()}, leave_out)
-    for name, model in bound.items():
-        with terminal_progress() as progress:
+    with terminal_progress() as progress:
+        for name, model in bound.items():
             fits[name] = model.fit(progress=progress, **options)
-        if process.interrupts:
-            raise KeyboardInterrupt
-        options["seed"] = fits[name].posterior.seed
-    comparison = ppl.compare(fits, leave_out=leave_out, refit=refit)
+            if process.interrupts:
+                raise KeyboardInterrupt
+            options["seed"] = fits[name].posterior.seed
+        comparison = ppl.compare(fits, leave_out=leave_out, refit=refit)
     seed = options["seed"] if bound else None
     if as_json:
         result = comparison.to_dict() | {"seed": seed, "seconds": {"total": process.seconds}}
