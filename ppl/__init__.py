@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ppl.inference.protocol import Draws, Engine, LogDensity, Request
     from ppl.results.posterior import Finding
     from ppl.testing.suite import run_tests
+    from ppl.training.trained import Trained
 
 __all__ = [
     "BoundModel",
@@ -42,6 +43,7 @@ __all__ = [
     "Request",
     "Simulated",
     "Simulation",
+    "Trained",
     "__version__",
     "analyse_experiment",
     "compare",
@@ -65,6 +67,7 @@ _HOMES = {
     "compare": "ppl.comparison.ranking",
     "run_tests": "ppl.testing.suite",
     "Fit": "ppl.fit",
+    "Trained": "ppl.training.trained",
     "Prediction": "ppl.forward.prediction",
     "Simulated": "ppl.forward.simulation",
     "Simulation": "ppl.forward.simulating",

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ppl.groups.results import GroupFits
     from ppl.ir import model as ir_model
     from ppl.ir.schema import Schema
+    from ppl.training.trained import Trained
 
 
 def load(
@@ -188,6 +189,29 @@ class Model:
             seed=chosen_seed(seed),
             threads=thread_count(threads),
         )
+
+    @property
+    def is_trainable(self) -> bool:
+        """Whether it has a `param`."""
+        return self._checked.is_trainable
+
+    def train(
+        self,
+        data: Any = None,
+        *,
+        set: Mapping[str, object] | None = None,
+        cache: bool = True,
+        **options: Any,
+    ) -> Trained:
+        """`bind`, and then `BoundModel.train` with the other options."""
+        return self.bind(data, set=set, cache=cache).train(**options)
+
+    def load_trained(self, path: str | os.PathLike[str]) -> Trained:
+        """What `Trained.save` wrote. Raises PplError if the model has changed since."""
+        from ppl.training.saving import read_trained
+
+        check_options(path=path)
+        return read_trained(Path(path), self._checked)
 
     def load_fit(self, path: str | os.PathLike[str]) -> Fit:
         """A fit that `Fit.save` wrote. Raises PplError if the model has changed since."""

@@ -35,6 +35,7 @@ from ppl.streaming.bound_data import BoundData, bind
 
 if TYPE_CHECKING:
     from ppl.explain.explanation import Explanation
+    from ppl.training.trained import Trained
 
 
 class BoundModel:
@@ -218,6 +219,16 @@ class BoundModel:
                 settings = stack.enter_context(on_cluster(cluster, self._data, method, settings))
             posterior, sample = infer(problem, plan, settings, self._notes, progress or Silent())
         return Fit(timed(posterior), self._data.with_rows(sample), settings.threads)
+
+    def train(
+        self, *, seed: int | None = None, progress: Progress | None = None, **options: Any
+    ) -> Trained:
+        """Learns the `param`s, with `epochs`, `batch`, `rate`, `holdout`, `patience` and `beam`."""
+        from ppl.training.options import Options
+        from ppl.training.training import train
+
+        self._require_real_data()
+        return train(self.problem, Options(**options), seed, progress)
 
     @functools.cached_property
     @deep_recursion()
