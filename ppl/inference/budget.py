@@ -62,12 +62,14 @@ def refuse_excess(asked: Sequence[tuple[Report | Variable, int]], draws: int) ->
 
 
 def storage_note(variables: Sequence[posterior.Variable]) -> Finding | None:
-    streamed = {v.name: v.streamed for v in variables if v.streamed and (v.statistics or v.summary)}
+    """A summary in closed form loses nothing, so it needs no word."""
+    streamed = {v.name: v.streamed for v in variables if v.streamed and v.statistics}
     if not streamed:
         return None
-    message = f"To save memory, the draws of {in_prose(list(streamed))} are not stored."
-    if counts := [found.summarised for found in streamed.values() if found.summarised]:
-        message += f" The summaries were accumulated from {min(counts):,} draws."
+    message = (
+        f"To save memory, the draws of {in_prose(list(streamed))} are not stored. The summaries "
+        f"were accumulated from {min(found.summarised for found in streamed.values()):,} draws."
+    )
     if averaged := [name for name, found in streamed.items() if found.averaged]:
         message += f" Those of {in_prose(averaged)} average the conditional probabilities."
     return Finding(message, "`--keep NAME` stores a variable's draws.")

@@ -132,6 +132,7 @@ def test_an_exact_summary_needs_no_draws():
     assert not stored(fit)
     np.testing.assert_allclose(statistics(fit, "p")["mean"], (np.arange(200) % 10 + 1) / 11)
     assert "p[" in repr(fit)
+    assert "computed exactly" in repr(fit)
     assert fit["p"].shape == (4, 1000, 200)
 
 
