@@ -72,6 +72,11 @@ class Points:
 
     @deep_recursion()
     def __init__(self, problem: Problem) -> None:
+        if problem.model.script:
+            message = "this model runs as a program, which has no likelihood for each row"
+            raise PplError(Diagnostic("E0551", message, hint="compare the models' log evidence"))
+        if problem.model.unsupported:
+            raise PplError(*problem.model.unsupported)
         self.problem = problem = problem.for_one_run()
         self._joint = Joint(problem.model)
         self._tables = {

@@ -14,6 +14,7 @@ from ppl.diagnostics import PplError
 from ppl.forward.prior import prior_draws
 from ppl.forward.replication import replicate
 from ppl.ir.model import Observation
+from ppl.programs.fit import ProgramFit
 from ppl.recursion import deep_recursion
 from ppl.report import estimates, notebook, overview
 from ppl.report.curves import finite
@@ -50,9 +51,11 @@ class _Report:
         self._width = sum(sizes.elements(variable.shape) for variable in model.unknowns)
         step = math.ceil(math.prod(fit.sample.shape) * self._width / _MOST_VALUES)
         step = min(step, math.prod(fit.sample.shape) // _FEWEST)
-        self._sample = fit.sample.thinned(step) if step > 1 else fit.sample
+        # A run of a program keeps only its reported values, so nothing can be redrawn from it.
+        self._is_whole = not isinstance(fit, ProgramFit) and math.prod(fit.sample.shape) > 0
+        self._sample = fit.sample.thinned(step) if step > 1 and self._is_whole else fit.sample
         self._has_data = any(isinstance(s, Observation) for s in model.statements)
-        self._has_data &= math.prod(fit.sample.shape) > 0
+        self._has_data &= self._is_whole
         self._shown = estimates.featured(fit.elements)
         self._glances: list[Glance] = []
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 
 from ppl.diagnostics import Source
+from ppl.programs.fit import ProgramFit
+from ppl.programs.top import as_text
 from ppl.report.markup import Html, Tone, badge, bullets, callout, join, prose, table, tag
 from ppl.results import report
 from ppl.results.posterior import CheckResult, Finding, Posterior
@@ -42,6 +44,8 @@ def estimates(result: Result) -> list[Html]:
             rows = [r if isinstance(r, str) else [*r[:-1], _sketch(r[-1])] for r in rows]
         rest = [f"… {len(rows) - _MOST_ROWS:,} more rows"] * (len(rows) > _MOST_ROWS)
         found.append(table(header, [*rows[:_MOST_ROWS], *rest], (0, ragged)))
+    if isinstance(result, ProgramFit) and result.top:
+        found.append(_verbatim(f"Likeliest results\n{as_text(result.top, _WIDE)}"))
     return found
 
 
@@ -50,10 +54,11 @@ def _sketch(bars: str) -> Html:
 
 
 def decisions(posterior: Posterior) -> Html:
-    if posterior.decisions is None:
-        return Html()
-    lines = posterior.decisions.text(Page(width=100)).split("\n")
-    return tag("pre", *(join([line, Html("\n")]) for line in lines))
+    return _verbatim(posterior.decisions.text(Page(width=100))) if posterior.decisions else Html()
+
+
+def _verbatim(text: str) -> Html:
+    return tag("pre", *(join([line, Html("\n")]) for line in text.split("\n")))
 
 
 def checks(posterior: Posterior) -> Html:
