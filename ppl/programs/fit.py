@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from ppl.binding.problem import Problem
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.fit import Fit
 from ppl.programs.top import Outcome, as_text
@@ -14,8 +15,8 @@ from ppl.results.text import Page
 class _NoSample:
     """Executions differ in which unknowns they have, so only what they report is kept."""
 
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self.shape = shape
+    def __init__(self, problem: Problem, shape: tuple[int, int]) -> None:
+        self.problem, self.shape = problem, shape
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("__"):
@@ -32,12 +33,13 @@ class ProgramFit(Fit):
     def __init__(
         self,
         posterior: Posterior,
+        problem: Problem,
         shape: tuple[int, int],
         top: Sequence[Outcome],
         facts: dict[str, float],
         threads: int,
     ) -> None:
-        super().__init__(posterior, _NoSample(shape), threads)
+        super().__init__(posterior, _NoSample(problem, shape), threads)
         self.top, self.facts = tuple(top), facts
 
     def about_run(self) -> dict[str, Any]:

@@ -141,7 +141,7 @@ def run_program(
         if count and counted
         else []
     )
-    return ProgramFit(timed(posterior), run.shape, top, found.facts, settings.threads)
+    return ProgramFit(timed(posterior), problem, run.shape, top, found.facts, settings.threads)
 
 
 def _refuse_nothing(script: Script, choice: Choice, found: Executions) -> None:
