@@ -72,7 +72,7 @@ class Points:
 
     @deep_recursion()
     def __init__(self, problem: Problem) -> None:
-        if problem.model.script:
+        if problem.model.is_open:
             message = "this model runs as a program, which has no likelihood for each row"
             raise PplError(Diagnostic("E0551", message, hint="compare the models' log evidence"))
         if problem.model.unsupported:
