@@ -9,10 +9,10 @@ from ppl.binding.problem import Problem
 from ppl.bound import BoundModel
 from ppl.data import binding
 from ppl.fit import Fit
-from ppl.groups.reuse import SharingProblem, Store
 from ppl.ir.model import Model
 from ppl.planning.plan import Plan
 from ppl.streaming.bound_data import BoundData
+from ppl.streaming.reuse import SharingProblem, Store
 
 if TYPE_CHECKING:
     from ppl.inference.protocol import Engine

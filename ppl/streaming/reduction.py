@@ -15,7 +15,6 @@ from ppl.binding.problem import Problem
 from ppl.binding.validation import EmptyCells, faults_of, observations_by_input, settle
 from ppl.data.dataset import Dataset
 from ppl.diagnostics import Diagnostic
-from ppl.groups.reuse import SharingProblem, Store
 from ppl.ir import Node
 from ppl.ir.model import (
     Axis,
@@ -33,6 +32,7 @@ from ppl.ir.model import (
 from ppl.ir.schema import size_key
 from ppl.streaming.aggregates import Aggregate, Aggregates
 from ppl.streaming.families import Family, Provided, Reduced
+from ppl.streaming.reuse import SharingProblem, Store
 from ppl.streaming.rows import Rows
 from ppl.streaming.summands import Splitter, Summand
 from ppl.transform.copying import Copier
