@@ -117,7 +117,7 @@ def _is_record(record: Record) -> bool:
 def summaries(fit: Fit) -> Summaries:
     """A record's `ess` is the lesser of its effective sizes, or None if it is exact."""
     switching = switching_dimensions(fit)
-    variables = tuple(unlabelled(fit.sample.problem, switching, fit.posterior.variables))
+    variables = tuple(unlabelled(fit, switching, fit.posterior.variables))
     found = Result(replace(fit.posterior, variables=variables), fit.threads).to_dict()["variables"]
     records, draws = {}, {}
     for variable in variables:

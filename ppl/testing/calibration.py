@@ -22,7 +22,7 @@ from ppl.forward.simulation import Simulator
 from ppl.groups.executor import Executor
 from ppl.groups.refit import Refitter
 from ppl.groups.shipping import Shipped
-from ppl.ir.model import Model
+from ppl.ir.model import DECIDE, Model
 from ppl.ir.schema import missing_key
 from ppl.progress import Progress
 from ppl.recursion import deep_recursion
@@ -83,9 +83,9 @@ class Ranker:
             return f"{error.diagnostics[0].code}: {error.diagnostics[0].message}."
 
     def _ranks(self, fit: Fit, replication: Replication) -> Iterator[tuple[str, float]]:
-        problem, rng = fit.sample.problem, np.random.default_rng([replication.seed, 1])
-        drawn = {v.name: v for v in unlabelled(problem, self.switching, fit.posterior.variables)}
-        for truth in unlabelled(problem, self.switching, replication.truth):
+        rng = np.random.default_rng([replication.seed, 1])
+        drawn = {v.name: v for v in unlabelled(fit, self.switching, fit.posterior.variables)}
+        for truth in unlabelled(fit, self.switching, replication.truth):
             if truth.name not in drawn:
                 continue
             true, own = Elements(truth, 1), Elements(drawn[truth.name], 1)
@@ -106,6 +106,9 @@ def design(model: Model, data: Any, scalars: Mapping[str, object]) -> tuple[Data
     """The covariates and sizes, and whether they had to be made up."""
     if model.unsupported:
         raise PplError(*model.unsupported)
+    if any(draw.law.name == DECIDE for draw in model.draws):
+        message = "a fit follows the best policy and a simulation does not, so their ranks differ"
+        raise PplError(Diagnostic("E0771", message, hint="calibrate the model without `decide`"))
     if data is None and lacks_data(model, scalars):
         return stand_in_dataset(model, dict(scalars)), True
     drawn = {outcome.key for outcome in find_outcomes(model)[0]}

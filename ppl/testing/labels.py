@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from ppl.analysis.dependence import reachable, variables_read
-from ppl.binding.problem import Problem
 from ppl.fit import Fit
 from ppl.inference import symmetry
 from ppl.inference.exact import reported_unknown
@@ -36,9 +35,13 @@ def switching_dimensions(fit: Fit) -> tuple[str, ...]:
 
 
 def unlabelled(
-    problem: Problem, switching: Sequence[str], variables: Iterable[Variable]
+    fit: Fit, switching: Sequence[str], variables: Iterable[Variable]
 ) -> Iterator[Variable]:
     """Unknowns are sorted across the labels, and what is computed from them is left out."""
+    if not switching:
+        yield from variables
+        return
+    problem = fit.sample.problem
     dimensions = [problem.model.schema.dimensions[name] for name in switching]
     reports = {report.name: report for report in problem.model.reports}
     for variable in variables:
@@ -46,7 +49,7 @@ def unlabelled(
         read = reachable(
             variables_read([report.element]), lambda v: () if v.draws else problem.parents(v)
         )
-        is_affected = dimensions and any(symmetry.is_affected(v, dimensions) for v in read)
+        is_affected = any(symmetry.is_affected(v, dimensions) for v in read)
         if not is_affected or variable.name == LOG_LIKELIHOOD:
             yield variable
         elif (unknown := reported_unknown(report)) and unknown.draws and variable.draws.size:

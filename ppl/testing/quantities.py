@@ -1,13 +1,15 @@
 """What calibration ranks: a model's reports, its unreported unknowns, and its log likelihood."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ppl import ir
-from ppl.analysis.dependence import Dependence
+from ppl.analysis.dependence import Dependence, variables_read
 from ppl.inference.exact import reported_unknown
 from ppl.inference.sample import identities
-from ppl.ir.model import Model, Observation, Report
+from ppl.ir.model import Model, Observation, Report, Statement
+from ppl.ir.procedures import Script
 from ppl.recursion import deep_recursion
 from ppl.testing.labels import LOG_LIKELIHOOD
 from ppl.transform.missing import is_missing
@@ -16,8 +18,24 @@ from ppl.transform.missing import is_missing
 @deep_recursion()
 def with_quantities(model: Model) -> Model:
     """As reports, they are computed alike in a simulation and in a fit, by code compiled once."""
-    reports = [*model.reports, *_unreported(model), *_log_likelihood(model)]
-    return replace(model, reports=reports, checks=[])
+    reports = [*model.reports, *_unreported(model), *_log_likelihood(model.statements)]
+    script = model.script and partial(_ranked_script, model.script)
+    return replace(model, reports=reports, checks=[], script=script)
+
+
+def _ranked_script(given: Callable[[], Script]) -> Script:
+    """A program forgets what is local to a loop, and a likelihood that reads it cannot be had."""
+    script = given()
+    kept = set(map(reported_unknown, script.reports))
+    added = [
+        report
+        for report in _log_likelihood(script.statements)
+        if all(
+            variable in kept or not any(definition.loops for definition in variable.definitions)
+            for variable in variables_read([report.element])
+        )
+    ]
+    return script._replace(reports=[*script.reports, *added], checks=())
 
 
 def _unreported(model: Model) -> Iterator[Report]:
@@ -35,9 +53,9 @@ def _unreported(model: Model) -> Iterator[Report]:
                 )
 
 
-def _log_likelihood(model: Model) -> Iterator[Report]:
+def _log_likelihood(statements: Sequence[Statement]) -> Iterator[Report]:
     """Without it, a sampler that ignored the data and drew from the prior would pass."""
-    observations = [s for s in model.statements if isinstance(s, Observation)]
+    observations = [s for s in statements if isinstance(s, Observation)]
     terms = []
     for seen in observations:
         guard = seen.guard

@@ -105,7 +105,7 @@ class _Run(NamedTuple):
     progress: Progress
 
     def _data_of(self, path: Path, model: api.Model) -> Any:
-        if self.data is None and lacks_data(model._checked, self.scalars):
+        if self.data is None and lacks_data(model.checked, self.scalars):
             return _data_beside(path)
         return self.data
 
@@ -123,10 +123,10 @@ class _Run(NamedTuple):
 
     def calibrate(self, path: Path, model: api.Model, *, pool: Executor, count: int) -> _Found:
         given, is_made_up = calibration.design(
-            model._checked, self._data_of(path, model), self.scalars
+            model.checked, self._data_of(path, model), self.scalars
         )
         cases = calibration.calibrate(
-            model._checked,
+            model.checked,
             given,
             pool,
             count=count,
@@ -144,14 +144,24 @@ def _tested(path: Path, test: Callable[[Path, api.Model], _Found]) -> Tested:
     started = time.perf_counter()
     try:
         model = api.load(path)
-        checked = model._checked
-        if checked.unknowns or checked.checks or checked.statements or checked.unsupported:
-            cases, warnings = test(path, model)
-        else:
-            cases, warnings = [Case("model", "skipped", ("It only has definitions.",))], ()
+        reason = _why_untestable(model)
+        cases, warnings = (
+            ([Case("model", "skipped", (reason,))], ()) if reason else test(path, model)
+        )
     except PplError as error:
         cases, warnings = [Case("model", "error", tuple(map(str, error.diagnostics)))], ()
     return Tested(str(path), tuple(cases), time.perf_counter() - started, warnings)
+
+
+def _why_untestable(model: api.Model) -> str | None:
+    checked = model.checked
+    if checked.is_trainable:
+        return "It has `param` values, so it has no posterior until it is trained."
+    return (
+        None
+        if checked.statements or checked.checks or checked.unsupported
+        else "It only has definitions."
+    )
 
 
 def _record(baseline: Baseline, path: Path, fits: Fits) -> Case:

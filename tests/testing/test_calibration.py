@@ -32,6 +32,7 @@ MODELS = {
         words[Topic] ~ Dirichlet(fill(0.5, Word))
         for r in rows { topic ~ Categorical(mix); r.y ~ Categorical(words[topic]) }""",
     **dict.fromkeys(["nuts", "hmc", "mala", "metropolis", "slice"], ROBUST),
+    "smc": NORMAL,
     "forward": "a ~ Exponential(1)\nb ~ Poisson(a)",
 }
 
@@ -49,7 +50,7 @@ def calibrated(tmp_path):
 
 @pytest.mark.parametrize("method", MODELS)
 def test_a_sound_method_passes(method, calibrated):
-    fits, ranks = calibrated(MODELS[method], method=method)
+    fits, ranks = calibrated(MODELS[method], 20 if method == "smc" else 50, method=method)
     assert method in fits.facts["methods"]
     assert (fits.outcome, ranks.outcome) == ("passed", "passed")
     assert "log likelihood" in ranks.facts["quantities"] or method == "forward"
@@ -101,6 +102,11 @@ def test_an_improper_prior_is_named(calibrated):
     (case,) = calibrated(NORMAL.replace("Normal(0, 1)", "Flat()"))
     assert case.outcome == "error"
     assert "`mu`" in case.details[0]
+
+
+def test_a_model_with_decisions_is_refused(calibrated):
+    (case,) = calibrated('dim Way = ["l", "r"]\nx ~ Bernoulli(0.5)\ndecide d in Way\nutility x')
+    assert "E0771" in case.details[0]
 
 
 def test_ranks_are_uniform_despite_ties_and_rounding():

@@ -123,6 +123,14 @@ def test_a_mode_can_be_recorded(saved, tmp_path):
     assert outcomes(saved(source.replace("2", "2.1")), **options) == ["passed", "failed"]
 
 
+def test_a_recursive_program_can_be_recorded(saved, tmp_path):
+    options = {"baseline": tmp_path / "baseline.json"}
+    source = "fn f() { on ~ Bernoulli(0.5); return if on { 1 + f() } else { 0 } }\nlet n = f()"
+    run_tests(saved(source), record=True, **options)
+    assert outcomes(saved(source), seed=2, **options) == ["passed", "passed"]
+    assert outcomes(saved(source.replace("0.5", "0.6")), **options) == ["passed", "failed"]
+
+
 def test_switched_labels_are_no_move(saved, tmp_path):
     options = {"baseline": tmp_path / "baseline.json", "chains": 1, "method": "nuts"}
     run_tests(saved(MIXTURE), record=True, **options)
