@@ -7,9 +7,11 @@ import sys
 import time
 from collections.abc import Iterable
 from enum import IntEnum
+from pathlib import Path
 from typing import TextIO
 
-from ppl.diagnostics import Diagnostic, PplError
+from ppl.diagnostics import Diagnostic, PplError, printable
+from ppl.files import unused_beside
 
 
 class Status(IntEnum):
@@ -66,6 +68,14 @@ def tell(text: str) -> None:
 def warn(diagnostics: Iterable[Diagnostic]) -> None:
     for diagnostic in diagnostics:
         tell(f"{diagnostic}\n")
+
+
+def destination(path: Path, interrupted: bool) -> Path:
+    """The result of an interrupted run does not take the place of an earlier, whole one."""
+    if interrupted and (free := unused_beside(path, "interrupted")) != path:
+        tell(printable(f"`{path}` is left as it was. The interrupted run goes to `{free}`."))
+        return free
+    return path
 
 
 def silence(stream: TextIO) -> None:

@@ -11,10 +11,6 @@ from ppl.cli.process import Process, Status, silence, tell
 from ppl.diagnostics import Diagnostic, PplError, did_you_mean, printable
 from ppl.version import VERSION
 
-NOT_YET = frozenset({
-    "test", "experiment", "train", "fmt", "lsp",
-})  # fmt: skip
-
 
 def execute(arguments: list[str]) -> int:
     process = Process()
@@ -45,8 +41,6 @@ def _dispatch(arguments: list[str], process: Process) -> int:
         tell(error.format_message())
         return Status.USER_ERROR
     except click.UsageError as error:
-        if isinstance(error, click.NoSuchOption) and error.option_name in NOT_YET:
-            raise _not_yet(error.option_name) from None
         hint = f"see `{error.ctx.command_path if error.ctx else 'pplc'} --help`"
         raise PplError(Diagnostic("E0701", error.format_message(), hint=hint)) from None
     except BrokenPipeError:  # while click printed the help
@@ -60,16 +54,10 @@ def _with_command(arguments: list[str]) -> list[str]:
         return arguments
     first = arguments[0]
     if first.isalpha() and not os.path.isfile(first):
-        if first in NOT_YET:
-            raise _not_yet(f"pplc {first}")
         known = [*NAMES, *(name for name in os.listdir() if name.endswith(".ppl"))]
         hint = did_you_mean(first, known) or "see `pplc --help`"
         raise PplError(Diagnostic("E0701", f"`{first}` is no command and no file", hint=hint))
     return ["run", *arguments]
-
-
-def _not_yet(what: str) -> PplError:
-    return PplError(Diagnostic("E0702", f"`{what}` is not available yet"))
 
 
 def _own_fault(error: BaseException) -> str:
