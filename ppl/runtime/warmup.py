@@ -32,6 +32,7 @@ from ppl.runtime.sweeps import FEWEST_SWEEPS, close_readings, read_level
 from ppl.runtime.vectors import add_multiple, scale
 
 _MAX_AGE = 700
+_DEAR_NANOSECONDS, _DEAR_AGE = 2e7, 100.0
 _MANY_SCALES, _SMALL_CHANGE = 1000, 0.2
 # Up to this level a random walk has no metric yet, and moves one coordinate at a time.
 _EXPLORING_LEVELS = 4
@@ -104,6 +105,9 @@ def _has_settled(chain: State, effort: float) -> bool:
         change *= 0.7
     # The more a draw costs, the more a better metric can save.
     enough = 70.0 * effort
+    # A dear run takes only a few hundred draws, which cannot repay a long warm-up.
+    if chain.gradient_cost * chain.window_steps > _DEAR_NANOSECONDS * chain.window_length:
+        enough = min(enough, _DEAR_AGE)
     if chain.method in (MALA, METROPOLIS):
         enough = 450.0
     return bool(chain.age >= enough and change < 0.3 + 0.08 * math.log(chain.dimension))
