@@ -8,7 +8,7 @@ from ppl import ir
 from ppl.analysis.dependence import Dependence, variables_read
 from ppl.inference.exact import reported_unknown
 from ppl.inference.sample import identities
-from ppl.ir.model import Model, Observation, Report, Statement
+from ppl.ir.model import Assignment, Draw, Model, Observation, Report, Statement
 from ppl.ir.procedures import Script
 from ppl.recursion import deep_recursion
 from ppl.testing.labels import LOG_LIKELIHOOD
@@ -26,15 +26,11 @@ def with_quantities(model: Model) -> Model:
 def _ranked_script(given: Callable[[], Script]) -> Script:
     """A program forgets what is local to a loop, and a likelihood that reads it cannot be had."""
     script = given()
-    kept = set(map(reported_unknown, script.reports))
-    added = [
-        report
-        for report in _log_likelihood(script.statements)
-        if all(
-            variable in kept or not any(definition.loops for definition in variable.definitions)
-            for variable in variables_read([report.element])
-        )
-    ]
+    definitions = [s for s in script.statements if isinstance(s, Draw | Assignment)]
+    kept = {d.variable for d in definitions if not d.loops}
+    kept.update(filter(None, map(reported_unknown, script.reports)))
+    found = _log_likelihood(script.statements)
+    added = [report for report in found if kept.issuperset(variables_read([report.element]))]
     return script._replace(reports=[*script.reports, *added], checks=())
 
 

@@ -104,6 +104,12 @@ def test_an_improper_prior_is_named(calibrated):
     assert "`mu`" in case.details[0]
 
 
+def test_a_program_does_not_rank_a_likelihood_that_it_cannot_compute(calibrated):
+    text = ROWS + "mu ~ Normal(0, 1)\nfor r in rows { e ~ Bernoulli(0.5); r.y ~ Normal(mu + e, 3) }"
+    _, ranks = calibrated(text, 20, method="smc", draws=200)
+    assert list(ranks.facts["quantities"]) == ["mu"]
+
+
 def test_a_model_with_decisions_is_refused(calibrated):
     (case,) = calibrated('dim Way = ["l", "r"]\nx ~ Bernoulli(0.5)\ndecide d in Way\nutility x')
     assert "E0771" in case.details[0]
