@@ -10,9 +10,10 @@ from ppl import ir
 from ppl.backend import memory
 from ppl.backend.assembly import DOUBLE, I64, Module, kind_of
 from ppl.backend.emitter import Emitter
+from ppl.backend.functions_dense import recognised
 from ppl.backend.kernel import Compiled, Inputs
 from ppl.backend.lowering import Lowered, write_setup
-from ppl.backend.schedule import Body, Write
+from ppl.backend.schedule import Body, Fused, Write
 from ppl.ir import Node
 from ppl.native import machine
 from ppl.runtime.machine_layout import FIRST_OUTPUT, OUTPUT_WIDTH
@@ -59,6 +60,17 @@ class Functions(Compiled):
 
 
 class _Block(Emitter):
+    def _fused_loop(self, loop: Fused, span: tuple[str, str] | None = None) -> None:
+        others = []
+        for write in loop.writes:
+            if not write.update.free and (dense := recognised(*write, self._lanes)):
+                addresses = self._buffers[write.target][0][0], *map(self.value, dense.sources)
+                dense.write(self.code, self._lanes, dense.rows, dense.columns, *addresses)
+            else:
+                others.append(write)
+        if others or loop.reductions:
+            super()._fused_loop(loop._replace(writes=others), span)
+
     def _address_of(self, keys: Sequence[str], key: str) -> str:
         code = self.code
         if key == SHARE.attr.key:

@@ -51,6 +51,9 @@ class Cells:
         unit.slots += 1
         return cell
 
+    def of_node(self, node: Node) -> Cell | None:
+        return self.by_key.get(node.attr.key) if node.op == "input" else None
+
     def holding(self, unit: Unit, variable: Variable) -> Cell:
         """The cell of a variable that is set as a whole."""
         if variable not in self.of_variable:

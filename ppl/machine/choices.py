@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ppl import ir
-from ppl.analysis.faults import Faults
+from ppl.analysis.faults import NO_FAULT, Faults
 from ppl.ir import Node
 from ppl.ir.model import Draw, Observation
 from ppl.machine.cells import Cells
@@ -35,7 +35,10 @@ def why_not_listed(draw: Draw | Observation) -> str | None:
     return "its values have no lowest" if support.low is ir.MINUS_INF else None
 
 
-def window(draw: Draw, cells: Cells, faults: Faults, following: Node, left: Node) -> Window:
+def window(
+    draw: Draw, allowed: Node, cells: Cells, faults: Faults, following: Node, left: Node
+) -> Window:
+    """A value that is not `allowed` is never tried, unless testing it is itself a fault."""
     support = draw.law.support
     low = ir.convert(support.low, ir.INT)
     high = (
@@ -56,11 +59,15 @@ def window(draw: Draw, cells: Cells, faults: Faults, following: Node, left: Node
     fault = ir.reduce("min", case, faults.of([at(case, draw.law.logpdf, own)]))
     case = cells.resolved(case)
     table = ir.tabulate([case], at(case, cells.resolved(draw.law.logpdf), cells.resolved(own)))
+    if (own_fault := faults.of([allowed])) is not NO_FAULT:
+        allowed = ir.or_(allowed, ir.ne(own_fault, NO_FAULT))
+    is_tried = at(case, cells.resolved(allowed), cells.resolved(own))
+    tried = ir.tabulate([case], ir.select(is_tried, ir.get(table, case), ir.MINUS_INF))
     if is_whole:
-        return Window((), [table, first, ir.MINUS_INF], fault)
+        return Window((), [tried, first, ir.MINUS_INF], fault)
     size, end = ir.size_of(case), ir.add(first, _WINDOW)
     left = ir.sub(left, ir.reduce("add", case, ir.exp(ir.get(table, case))))
     last = ir.get(table, ir.clamp(ir.sub(size, 1), size))
     rest = ir.select(ir.lt(_ROUNDING, left), ir.log(left), ir.add(last, ir.log(_WINDOW)))
-    outputs = [table, first, ir.frozen(ir.select(ir.le(end, high), rest, ir.MINUS_INF))]
+    outputs = [tried, first, ir.frozen(ir.select(ir.le(end, high), rest, ir.MINUS_INF))]
     return Window([low, ir.const(1.0)], [*outputs, end, ir.frozen(left)], fault)

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ppl.diagnostics import Span
 from ppl.ir import Node
-from ppl.ir.model import Report
 from ppl.machine.cells import Cell, Unit
 
 
@@ -36,10 +34,3 @@ class Instruction:
     reads: list[Cell] = field(default_factory=list)
     writes: list[Cell] = field(default_factory=list)
     target: Label | Unit | Block | int = 0
-
-
-class Output(NamedTuple):
-    """A reported value. Unless it is a list, a row of results has its shape and then itself."""
-
-    report: Report
-    is_list: bool

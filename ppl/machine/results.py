@@ -12,8 +12,8 @@ from ppl.data.dataset import Dataset
 from ppl.ir.model import Report
 from ppl.ir.procedures import Script
 from ppl.machine.executable import Executable
-from ppl.machine.listing import Output
 from ppl.machine.memory import Machine, Results, interruptibly
+from ppl.machine.outputs import Output
 from ppl.machine.translation import Mode
 
 

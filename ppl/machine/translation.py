@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from types import MappingProxyType
 from typing import NamedTuple
@@ -18,8 +19,9 @@ from ppl.machine import choices
 from ppl.machine.cells import Cell, Cells, NotYetSet, Unit
 from ppl.machine.evidence import Weighing, weighed
 from ppl.machine.flow import Flow, evaluated
-from ppl.machine.listing import Block, Instruction, Label, Output
+from ppl.machine.listing import Block, Instruction, Label
 from ppl.machine.mistakes import Mistakes
+from ppl.machine.outputs import Output, outputs_of
 from ppl.machine.tree import Item, Leaf, Nest, is_filled, nested
 from ppl.runtime import machine_layout as op
 
@@ -99,15 +101,15 @@ class Translation:
     ) -> None:
         """The outputs are in terms of cells already."""
         weight, _, shown = evidence or (ir.const(0.0), fault, ir.NAN)
-        roots = map(self.cells.lowered, (weight, fault, shown))
-        block = Block(self._path, *roots, list(outputs))  # type: ignore[call-arg,arg-type]
+        weight, fault, shown = map(self.cells.lowered, (weight, fault, shown))
+        block = Block(self._path, weight, fault, shown, list(outputs))
         if outputs or block.fault is not NO_FAULT or not ir.is_const(block.weight, 0):
             self._emit(op.RUN, (), writes, block)
 
     def _computed(self, nodes: Sequence[Node], fault: Node | None = None) -> list[Cell]:
         """Cells with these values. One that a cell already holds is not copied."""
         lowered = [self.cells.lowered(node) for node in nodes]
-        held = {n: self.cells.by_key.get(n.attr.key) for n in lowered if n.op == "input"}
+        held = {node: self.cells.of_node(node) for node in lowered}
         new = {
             node: self.cells.new(self._unit, node.type, node.shape)
             for node in dict.fromkeys(lowered)
@@ -125,12 +127,12 @@ class Translation:
                 if isinstance(item, Variable):
                     self._make_room(item)
                 elif isinstance(item, Leaf):
-                    self._statement(item.statement)
+                    self._statement(item)
                 elif isinstance(item.head, Loop):
                     self._loop(item, item.head)
                 else:
                     assert item.head
-                    self._when(item.head, item, lambda nest=item: self._items(nest.items))  # type: ignore[misc]
+                    self._when(item.head, item, partial(self._items, item.items))
 
     def _when(self, condition: Node, key: object, emit: Callable[[], None]) -> None:
         end, outer = Label(), self._path
@@ -167,20 +169,21 @@ class Translation:
 
     def _make_room(self, variable: Variable) -> None:
         self._span = variable.span
-        sizes = [ir.maximum(self.cells.lowered(size), 0) for size in variable.shape]
-        plain = [self.cells.lowered(size) for size in variable.shape]
-        own = {k: self.cells.new(self._unit, ir.INT) for k, size in enumerate(plain)
-               if size.varies or size.op not in ("const", "input")}  # fmt: skip
+        shape = [self.cells.lowered(size) for size in variable.shape]
+        sizes = [ir.maximum(size, 0) for size in shape]
+        unfixed = (
+            k for k, size in enumerate(shape) if size.varies or size.op not in ("const", "input")
+        )
+        own = {k: self.cells.new(self._unit, ir.INT) for k in unfixed}
         self.cells.filling(
-            self._unit,
-            variable,
-            [own[k].node if k in own else size for k, size in enumerate(plain)],
+            self._unit, variable, [own[k].node if k in own else n for k, n in enumerate(shape)]
         )
         blank = ir.tabulate([ir.fresh_index(size) for size in sizes], ir.NAN)
         writes = [*own.values(), self.cells.of_variable[variable]]
         self._run([*(sizes[k] for k in own), blank], writes, NO_FAULT)
 
-    def _statement(self, statement: Statement) -> None:
+    def _statement(self, leaf: Leaf) -> None:
+        statement = leaf.statement
         self._span = statement.span
         if isinstance(statement, Call):
             arguments = self._computed(statement.arguments)
@@ -189,17 +192,19 @@ class Translation:
         elif isinstance(statement, Assignment):
             self._define(statement, statement.value)
         elif isinstance(statement, Draw) and self._mode.choosing:
-            self._define(statement, self._chosen(statement).node)
+            self._define(statement, self._chosen(statement, leaf.allowed).node)
         else:
             assert isinstance(statement, Draw)
             key = self.cells.new(self._unit, ir.INT)
             self._emit(op.DRAW, writes=[key])
             self._define(statement, statement.law.sample(), {DRAW_NUMBER: key.node, SEED: ir.ZERO})
 
-    def _chosen(self, draw: Draw) -> Cell:
+    def _chosen(self, draw: Draw, allowed: Node) -> Cell:
         cells, unit, again = self.cells, self._unit, Label()
         following, left = (cells.new(unit, type, changes=True) for type in (ir.INT, ir.REAL))
-        window = choices.window(draw, cells, self.mistakes.faults, following.node, left.node)
+        window = choices.window(
+            draw, allowed, cells, self.mistakes.faults, following.node, left.node
+        )
         if window.start:
             self._run([cells.lowered(node) for node in window.start], [following, left], NO_FAULT)
         self.listing.append(again)
@@ -225,7 +230,11 @@ class Translation:
         if keys:
             whole, fault = ir.replace(whole, keys), ir.replace(cells.lowered(fault), keys)
         if not is_filled(variable):
-            self._run([whole], [cells.holding(self._unit, variable)], fault)
+            target = cells.holding(self._unit, variable)
+            if source := fault is NO_FAULT and cells.of_node(whole):
+                self._emit(op.MOVE, [source], [target])
+            else:
+                self._run([whole], [target], fault)
             return
         array = cells.of_variable[variable]
         at = [*(cells.lowered(place) for place in places), *[ir.ZERO] * len(elements)]
@@ -235,34 +244,10 @@ class Translation:
         self._emit(op.PUT, reads, [array])
 
     def _finish(self, reports: Sequence[Report]) -> None:
-        fixed: list[Node] = []
-        lists: list[Node] = []
-        faults, fault = self.mistakes.faults, NO_FAULT
-        for report in reports:
-            sizes, present = (
-                [ir.size_of(index) for index in report.indices],
-                report.present or ir.TRUE,
-            )
-            is_list = not self._flow.is_fixed(*sizes) or any(size.free for size in sizes)
-            if is_list and len(sizes) > 1:
-                continue
-            self._span = report.span
-            self.outputs.append(Output(report, is_list))
-            each = ir.reduce_over("min", report.indices, faults.of([report.element]))
-            fault = (
-                ir.minimum(fault, faults.under(present, each)) if each is not NO_FAULT else fault
-            )
-            indices = [self.cells.resolved(index) for index in report.indices]
-            whole = ir.tabulate(indices, self.cells.resolved(ir.real(report.element)))
-            if is_list:
-                lists.append(whole)
-            else:
-                fixed += [
-                    ir.real(present),
-                    *(ir.real(ir.maximum(size, 0)) for size in sizes),
-                    whole,
-                ]
-        self._emit(op.FINISH, self._computed([*fixed, *lists], fault), target=len(fixed))
+        reported = outputs_of(reports, self.cells, self._flow, self.mistakes.faults)
+        self.outputs, self._span = reported.outputs, reports[-1].span if reports else self._span
+        cells = self._computed([*reported.fixed, *reported.lists], reported.fault)
+        self._emit(op.FINISH, cells, target=len(reported.fixed))
 
 
 def _is_evidence(item: Item) -> bool:

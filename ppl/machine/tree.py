@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ppl import ir
 from ppl.analysis.dependence import parents, reachable, variables_read
 from ppl.ir import Node
-from ppl.ir.model import Assignment, Completeness, Draw, Loop, Statement, Variable
+from ppl.ir.model import Assignment, Completeness, Draw, Loop, Requirement, Statement, Variable
 from ppl.ir.procedures import Call
 from ppl.machine.flow import evaluated
 
@@ -23,11 +23,15 @@ class Nest:
 
 @dataclass(eq=False)
 class Leaf:
-    """What is left of a statement's loops and guard runs within one block."""
+    """What is left of a statement's loops and guard runs within one block.
+
+    For a draw, `allowed` is the `observe` that comes straight after it.
+    """
 
     statement: Statement
     loops: Sequence[Loop]
     guard: Node
+    allowed: Node = ir.TRUE
 
 
 # A variable stands where room is made for its elements.
@@ -61,11 +65,20 @@ def nested(statements: Sequence[Statement], stepped: Collection[Loop] = ()) -> N
         for head in heads[shared:]:
             path.append(Nest(head))
             path[-2].items.append(path[-1])
+        last = path[-1].items[-1] if path[-1].items else None
+        if isinstance(last, Leaf) and isinstance(last.statement, Draw) and not leaf.loops:
+            last.allowed = _condition_on(last.statement.variable, statement)
         path[-1].items.append(leaf)
     defined = (s.variable for s in kept if isinstance(s, Assignment | Draw))
     for variable in filter(is_filled, dict.fromkeys(defined)):
         _make_room(path[0], variable)
     return path[0]
+
+
+def _condition_on(variable: Variable, statement: Statement) -> Node:
+    if variable.axes or not isinstance(statement, Requirement) or statement.code != "E0409":
+        return ir.TRUE
+    return statement.condition if variable in variables_read([statement.condition]) else ir.TRUE
 
 
 def _placed(statement: Statement, stepped: Collection[Loop]) -> tuple[list[Node | Loop], Leaf]:

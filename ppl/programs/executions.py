@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ppl.backend.kernel import Floats
-from ppl.machine.listing import Output
+from ppl.machine.outputs import Output
 from ppl.results.posterior import Finding
 
 
