@@ -45,13 +45,23 @@ class _Placed(NamedTuple):
     sites: Integers
     looks_back: Integers
 
+    @property
+    def is_observed(self) -> Mask:
+        return np.asarray((self.sites != NONE) & (self.part.units != NONE))
+
 
 def summed_out(
     problem: Problem, block: Mapping[Variable, Values], parts: Sequence[Part], unit: Node
 ) -> Marginal:
-    """Raises Obstacle unless the sites are independent, or form chains."""
-    mentions = Mentions(block)
-    placed = [_place(part, uses(part, mentions)) for part in parts]
+    """Raises Obstacle unless the sites are independent or form chains, or each unit has one."""
+    found = [(part, uses(part, Mentions(block))) for part in parts]
+    if any(use.read.free - {part.iterations.index} for part, own in found for use in own):
+        raise Obstacle("a term reads many of its elements")
+    try:
+        by_part = [[_place(part, own)] for part, own in found]
+    except Obstacle:
+        by_part = _given_neighbours(block, found)
+    placed = [each for own in by_part for each in own]
     count = max(int(p.sites.max(initial=0)) for p in placed) + 1
     linked = np.zeros(count, bool)
     for p in placed:
@@ -59,9 +69,9 @@ def summed_out(
     cases = math.prod(values.size for values in block.values()) ** (2 if linked.any() else 1)
     if cases > _FEW_CASES and cases * sum(len(part.units) for part in parts) > _MOST_WORK:
         raise Obstacle("there are too many cases")
-    covered = [(p.sites != NONE) & (p.part.units != NONE) for p in placed]
-    sites = _Sites(problem, block, placed, covered, linked)
-    return Marginal(list(block), sites.likelihood(unit), covered, cases)
+    covered = [np.logical_or.reduce([p.is_observed for p in own]) for own in by_part]
+    value = _Sites(problem, block, placed, linked).likelihood(unit)
+    return Marginal(list(block), value, covered, cases)
 
 
 def _place(part: Part, found: list[Use]) -> _Placed:
@@ -69,12 +79,42 @@ def _place(part: Part, found: list[Use]) -> _Placed:
     for use in found:
         np.maximum.at(highest, use.where, use.elements)
     gaps = [highest[use.where] - use.elements for use in found]
-    if any(use.read.free - {part.iterations.index} for use in found) or any(
-        gap.max(initial=0) > 1 for gap in gaps
-    ):
+    if any(gap.max(initial=0) > 1 for gap in gaps):
         raise Obstacle("its elements depend on each other")
     looks_back = end_to_end([use.where[gap == 1] for use, gap in zip(found, gaps, strict=True)])
     return _Placed(part, found, highest, looks_back)
+
+
+def _given_neighbours(
+    block: Mapping[Variable, Values], found: Sequence[tuple[Part, list[Use]]]
+) -> list[list[_Placed]]:
+    """On any other graph, a term counts for each site that it reads, with the others as drawn."""
+    units = end_to_end([part.units[use.where] for part, own in found for use in own])
+    sites = end_to_end([use.elements for _, own in found for use in own])
+    units, _, _ = distinct_pairs(units[units != NONE], sites[units != NONE])
+    if len(block) > 1 or len(np.unique(units)) < len(units):
+        raise Obstacle("a unit has several elements that depend on each other")
+    by_part = []
+    for part, own in found:
+        elements = np.full((len(own), len(part.units)), NONE)
+        for row, use in zip(elements, own, strict=True):
+            row[use.where] = use.elements
+        placed = []
+        for k, use in enumerate(own):
+            # Where two reads meet, the first of them stands for both.
+            same = {
+                other: ir.select(
+                    ir.conjunction(map(ir.eq, other.args, use.read.args)), use.read, other
+                )
+                for other, _, _ in own[k + 1 :]
+            }
+            places = np.where((elements[:k] == elements[k]).any(axis=0), NONE, elements[k])
+            # Listed in no iteration, the read never counts as one of the site before.
+            alone = use._replace(where=use.where[:0], elements=use.elements[:0])
+            merged = part._replace(value=ir.replace(part.value, same))
+            placed.append(_Placed(merged, [alone], places, alone.where))
+        by_part.append(placed)
+    return by_part
 
 
 class _Sites:
@@ -85,14 +125,13 @@ class _Sites:
         problem: Problem,
         block: Mapping[Variable, Values],
         placed: list[_Placed],
-        covered: list[Mask],
         linked: Mask,
     ) -> None:
         self._problem, self._block, self._linked = problem, block, linked
         size = math.prod(values.size for values in block.values())
         self._before, self._case = ir.fresh_index(size if linked.any() else 1), ir.fresh_index(size)
         self._site = ir.fresh_index(problem.provide_number(len(linked)))
-        owned = list(zip(placed, covered, strict=True))
+        owned = [(p, p.is_observed) for p in placed]
         self._units, self._sites, pairs = distinct_pairs(
             end_to_end([p.part.units[own] for p, own in owned]),
             end_to_end([p.sites[own] for p, own in owned]),

@@ -211,6 +211,22 @@ def test_hidden_chains(leave_out):
     assert score.pointwise == pytest.approx(exact, abs=1e-9)
 
 
+def test_a_network_whose_states_rule_values_out():
+    model = """data nodes { id: key, seen: bool }
+    data links { a: nodes, b: nodes }
+    on[nodes] ~ Bernoulli(0.4)
+    for l in links { factor 0.7 * on[l.a] * on[l.b] }
+    for n in nodes { n.seen ~ Bernoulli(0.7 * on[n]) }"""
+    seen = np.array([True, False, False, True, False])
+    a, b = np.array([0, 0, 1, 2, 4, 3, 2]), np.array([1, 3, 2, 4, 0, 1, 2])
+    states = np.array(list(itertools.product([0, 1], repeat=5)))
+    log_prior = stats.bernoulli.logpmf(states, 0.4).sum(axis=1)
+    log_prior += 0.7 * (states[:, a] * states[:, b]).sum(axis=1)
+    log_evidence = on_a_grid(log_prior, stats.bernoulli.logpmf(seen, 0.7 * states).T)
+    data = {"nodes": {"id": np.arange(5), "seen": seen}, "links": {"a": a, "b": b}}
+    assert loo(model, data).pointwise == pytest.approx(refits(log_evidence, np.arange(5)), abs=0.01)
+
+
 def test_alike_rows_that_the_fit_merged():
     heads = np.arange(600) % 3 == 0
     model = "data flips { heads: bool }\np ~ Beta(1, 1)\nfor f in flips { f.heads ~ Bernoulli(p) }"

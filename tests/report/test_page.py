@@ -151,3 +151,21 @@ def test_the_option_refuses_before_any_work(tmp_path):
         assert code in pplc("run", model, "--report", path, status=2)
     pplc("run", model, "--report", tmp_path / "out.html")
     assert "<h1>model.html</h1>" in (tmp_path / "out.html").read_text("utf-8")
+
+
+def test_a_program_and_a_decision(tmp_path):
+    program = ppl.compile("""fn flips() {
+      stop ~ Bernoulli(0.5)
+      return if stop { 0 } else { 1 + flips() }
+    }
+    let n = flips()
+    observe n < 3""").fit(seed=1, top=2)
+    assert "Likeliest results" in words(report(program, tmp_path))
+    assert "n" in program.to_arviz().posterior
+    with pytest.raises(ppl.PplError, match="E0551"):
+        program.loo()
+    choice = ppl.compile("""dim Act = ["stay", "go"]
+    gain ~ Bernoulli(0.75)
+    decide act in Act
+    utility if act == "go" { 4 * gain - 1 } else { 0 }""").fit(seed=1)
+    assert "go 2 <- choose" in words(report(choice, tmp_path))
