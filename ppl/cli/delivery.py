@@ -42,8 +42,8 @@ def _write(fit: Result, out: Path) -> None:
         return
     fit.write(out)
     exported = set(fit.exported)
-    if not posterior.keep and (rest := [name for name in fit if name not in exported]):
-        tell(f"`{out}` leaves out {in_prose(rest)}: name with `--keep` what it must hold.")
+    if rest := [name for name in posterior.keep or fit if name not in exported]:
+        tell(f"`{out}` leaves out {in_prose(rest)}, whose draws were not stored.")
 
 
 def _print_json(fit: Result, process: Process) -> None:

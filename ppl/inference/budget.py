@@ -33,14 +33,25 @@ class Budget(NamedTuple):
                 raise PplError(Diagnostic("E0653", message, hint=hint or did_you_mean(name, names)))
 
     def stored(self, sizes: Mapping[Node, int], kept: Collection[Node], draws: int) -> set[Node]:
-        """Those that are `kept`, and of the others the smallest, as far as they fit."""
+        """Those that are `kept`, and then the others, the smallest first and as far as they fit."""
         room = self.memory * (_SHARE_OF_UNNAMED if self.keep else 1)
-        chosen = set(kept)
-        for node in sorted((node for node in sizes if node not in kept), key=sizes.__getitem__):
-            room -= 8 * draws * sizes[node]
-            if room >= 0 or sizes[node] <= 1:
-                chosen.add(node)
-        return chosen
+        named = _fitting({node: sizes[node] for node in kept}, MAX_DRAW_BYTES / draws)
+        return named | _fitting({n: sizes[n] for n in sizes if n not in kept}, room / draws)
+
+
+def _fitting(sizes: Mapping[Node, int], room: float) -> set[Node]:
+    """`room` is in bytes for each draw. A scalar always fits."""
+    chosen = set()
+    for node in sorted(sizes, key=sizes.__getitem__):
+        room -= 8 * sizes[node]
+        if room >= 0 or sizes[node] <= 1:
+            chosen.add(node)
+    return chosen
+
+
+def most_draws(elements: int) -> int:
+    """Over all chains, of so many elements that are asked for by name."""
+    return MAX_DRAW_BYTES // (8 * max(elements, 1))
 
 
 def refuse_endless(chains: int, draws: int) -> None:
@@ -51,7 +62,7 @@ def refuse_endless(chains: int, draws: int) -> None:
 
 def refuse_excess(asked: Sequence[tuple[Report | Variable, int]], draws: int) -> None:
     """Each comes with its number of elements."""
-    if 8 * draws * sum(size for _, size in asked) > MAX_DRAW_BYTES:
+    if asked and draws > most_draws(sum(size for _, size in asked)):
         largest, _ = max(asked, key=lambda pair: pair[1])
         message = (
             f"the draws would take over {MAX_DRAW_BYTES // GIGABYTE} GB, "
@@ -72,4 +83,5 @@ def storage_note(variables: Sequence[posterior.Variable]) -> Finding | None:
     )
     if averaged := [name for name, found in streamed.items() if found.averaged]:
         message += f" Those of {in_prose(averaged)} average the conditional probabilities."
-    return Finding(message, "`--keep NAME` stores a variable's draws.")
+    limit = f"up to {MAX_DRAW_BYTES // GIGABYTE} GB"
+    return Finding(message, f"`--keep NAME` stores a variable's draws, {limit}.")

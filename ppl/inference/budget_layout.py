@@ -25,7 +25,7 @@ class Layout:
         self.packed = {
             report: self._pack(sample.node(report), mask)
             for report, mask in self.present.items()
-            if mask.size > max(_LONG_ARRAY, 2 * np.count_nonzero(mask))
+            if mask.size > max(_LONG_ARRAY, 2 * int(mask.sum()))
         }
 
     def _pack(self, whole: Node, mask: NDArray[np.bool_]) -> Node:

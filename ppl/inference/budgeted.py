@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl import ir
 from ppl.binding.validation import reported
-from ppl.inference.budget import Budget, refuse_excess
+from ppl.inference.budget import Budget, most_draws, refuse_excess
 from ppl.inference.budget_layout import Layout
 from ppl.inference.exact import ClosedForms, reported_unknown
 from ppl.inference.reporting import Reporter, described
@@ -47,6 +47,7 @@ class Reported:
         self._checked = [s for s in statistics if s.of_prior == of_prior]
         self._layout = layout = Layout(sample, self._reports)
         self._node = layout.node
+        self._kept = {layout.node(r): r for r in self._reports if r.name in budget.keep}
         if sample.density:
             for report, node in layout.packed.items():
                 sample.density.watch(sample.node(report), node, layout.present[report])
@@ -62,13 +63,11 @@ class Reported:
 
     def refuse_excess(self, draws: int) -> None:
         """Before long work: whether the variables to keep fit, with so many draws in all."""
-        kept = [r for r in self._reports if r.name in self._budget.keep]
-        sizes = self._layout.sizes(list(map(self._node, kept)))
-        refuse_excess([(r, sizes[self._node(r)]) for r in kept], draws)
+        sizes = self._layout.sizes(list(self._kept))
+        refuse_excess([(report, sizes[node]) for node, report in self._kept.items()], draws)
 
     def _choose(self, nodes: Sequence[Node], draws: int) -> set[Node]:
-        kept = [self._node(r) for r in self._reports if r.name in self._budget.keep]
-        return self._budget.stored(self._layout.sizes(nodes), kept, draws)
+        return self._budget.stored(self._layout.sizes(nodes), self._kept, max(draws, 1))
 
     def _outline(self, report: Report) -> Variable:
         """The variable, without draws."""
@@ -113,23 +112,25 @@ class Reported:
                 parts[node] = self._part(node, unknown, values)
         return parts
 
-    def recording(self, most_draws: int) -> Recording:
+    def recording(self, capacity: int) -> Recording:
         """For a run that cannot store its rows, and so hands them over as it goes."""
         sample, density, chains = self.sample, self.sample.density, self.sample.shape[0]
         assert density
         reports = [*self._reports, *(statistic.report for statistic in self._checked)]
         nodes = list(dict.fromkeys([*density.watched, *map(self._node, reports)]))
-        chosen = self._choose(nodes, chains * most_draws)
+        kept = sum(self._layout.sizes(list(self._kept)).values())
+        capacity = min(capacity, most_draws(kept) // chains)
+        chosen = self._choose(nodes, chains * capacity)
         parts = self._parts([r for r in reports if self._node(r) not in chosen])
         for variable, node in zip(density.variables, density.watched, strict=True):
             if node not in chosen and node not in parts:
                 parts[node] = self._part(node, variable, None)
         stored = [node for node in nodes if node in chosen]
         kernel = sample.kernel([*stored, *(part.output for part in parts.values())], math.inf)
-        shape = chains, most_draws
+        shape = chains, capacity
         self._recorder = Recorder(kernel, stored, list(parts.values()), shape, sample.threads)
         length = streaming.block_length(chains, max(kernel.input_size, kernel.output_size))
-        return Recording(self._recorder, sample, density.watched, length)
+        return Recording(self._recorder, sample, density.watched, length, capacity)
 
     def adopt(
         self, sample: Reporter, values: Floats | None = None, found: Statistics | None = None

@@ -22,6 +22,9 @@ from ppl.sampling import mcmc
 from ppl.sampling.convergence import FIRST_DRAWS
 from ppl.sampling.settings import GIGABYTE, Settings
 
+# Of each chain, in a run that chooses its own length.
+_FEWEST_DRAWS = 100
+
 
 @dataclass
 class _Outcome:
@@ -47,7 +50,7 @@ def infer(
     reporter.threads, reporter.progress = settings.threads, progress
     budget = Budget(settings.memory * GIGABYTE, settings.keep)
     reported = Reported(reporter, plan, budget)
-    reported.refuse_excess(settings.chains * (settings.draws or 1))
+    reported.refuse_excess(settings.chains * (settings.draws or _FEWEST_DRAWS))
     outcome = _draw(reported, plan, settings, progress)
     if settings.checkpoint and not outcome.has_chains:
         outcome.findings.append(

@@ -161,10 +161,15 @@ class Recording:
     """A recorder as a run sees it."""
 
     def __init__(
-        self, recorder: Recorder, sample: Reporter, monitored: Sequence[Node], block_length: int
+        self,
+        recorder: Recorder,
+        sample: Reporter,
+        monitored: Sequence[Node],
+        block_length: int,
+        capacity: int,
     ) -> None:
         self._recorder, self._sample, self._monitored = recorder, sample, monitored
-        self.block_length = block_length
+        self.block_length, self.capacity = block_length, capacity
 
     def add(self, rows: Floats) -> None:
         first = self._recorder.drawn

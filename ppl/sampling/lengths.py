@@ -64,12 +64,12 @@ def first_length(target: Target, settings: Settings, steps: float, can_stream: b
 
 
 def next_length(assessment: Assessment, length: Length, cap: int, saturated: bool) -> Length | None:
-    """The length at which to look again, if there is any use in it."""
+    """The length at which to look again, if there is any use in it. `cap` is in draws."""
     hopeless = assessment.overflowing.any() or separate_levels(assessment) is not None
     if assessment.converged or hopeless:
         return None
     done = length.iterations
-    reach = MAX_STREAMED_DRAWS * length.thinning if length.streamed else MAX_ITERATIONS
+    reach = cap * length.thinning if length.streamed else MAX_ITERATIONS
     # Each draw then costs a thousand gradients, and chains that need this many never get there.
     reach = min(reach, 4 * FIRST_DRAWS) if saturated else reach
     # A small effective size is itself uncertain, so a chain gets the benefit of the doubt at first.
@@ -79,7 +79,7 @@ def next_length(assessment: Assessment, length: Length, cap: int, saturated: boo
     growth = min(max(1.15 * assessment.shortfall, 1.3), 2.0) if length.dear else 2.0
     draws = _rounded(growth * length.draws) if length.dear else 2 * length.draws
     if length.streamed:
-        return length._replace(draws=min(draws, MAX_STREAMED_DRAWS))
+        return length._replace(draws=min(draws, cap))
     if draws <= cap or cap >= 1.3 * length.draws:
         return length._replace(draws=min(draws, cap))
     return length._replace(draws=min(draws // 4 * 2, cap), thinning=2 * length.thinning)

@@ -176,6 +176,8 @@ class _Sampling:
 
     def _start_drawing(self, first: Length) -> None:
         self._make_room(first)
+        if spill := self._chains.spill:
+            first = first._replace(draws=min(first.draws, spill.recording.capacity))
         self._course.first = self._course.length = first
 
     def _make_room(self, first: Length) -> None:
@@ -210,7 +212,8 @@ class _Sampling:
                 self._start_drawing(course.first)
                 continue
             saturated = bool(np.mean(chains.reports[..., layout.ENDING] == layout.TOO_DEEP) > 0.5)
-            cap = lengths.row_cap(self._target, settings)
+            spill = chains.spill
+            cap = spill.recording.capacity if spill else lengths.row_cap(self._target, settings)
             longer = lengths.next_length(assessment, length, cap, saturated)
             if settings.draws or longer is None:
                 return assessment

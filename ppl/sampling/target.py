@@ -35,6 +35,7 @@ class Recording(Protocol):
     """Takes the rows that a run cannot store, `block_length` of each chain at a time or fewer."""
 
     block_length: int
+    capacity: int  # the most draws of a chain
 
     def add(self, rows: Floats) -> None: ...
 

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import ppl
 from ppl.diagnostics import PplError
-from ppl.inference import budget_layout
+from ppl.inference import budget, budget_layout
 from ppl.results import result
 
 
@@ -201,3 +201,14 @@ def test_a_few_empty_cells_of_a_long_column_take_little_room(memory, monkeypatch
     assert found["t.on[7]"]["probs"] == pytest.approx(truth["t.on[7]"]["probs"])
     assert "t.x[30]" in repr(packed)
     assert "`t.x[3" in repr(bound.fit(seed=1, draws=20))
+
+
+def test_what_is_kept_never_costs_a_finished_run(groups, monkeypatch):
+    monkeypatch.setattr(budget, "MAX_DRAW_BYTES", 8 * 4 * 60 * 600)
+    late = groups.fit(seed=1, keep="odds")
+    assert late.ok
+    assert "odds" not in stored(late)
+    streamed = groups.fit(seed=1, keep="odds", memory=0.0003)
+    assert streamed["odds"].shape == (4, 600, 60)
+    with pytest.raises(PplError, match="E0411"):
+        groups.fit(keep="odds", draws=601)
