@@ -2,9 +2,7 @@
 
 import html
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
-from ppl.diagnostics import Diagnostic, PplError
 from ppl.explain.graph import Plate, Vertex, edges, nested
 from ppl.explain.layout import FONT_SIZE, Box, Layout, text_width
 from ppl.results.text import Page
@@ -134,11 +132,4 @@ def _text(at: complex, text: str, style: str) -> str:
     return f'<text x="{at.real:.1f}" y="{at.imag:.1f}" {style}>{html.escape(text)}</text>'
 
 
-_FORMATS = {".dot": as_dot, ".mmd": as_mermaid, ".svg": as_svg}
-
-
-def format_of(path: Path) -> Callable[[Sequence[Vertex]], str]:
-    if path.suffix.lower() not in _FORMATS:
-        message = f"cannot tell what format `{path}` should have"
-        raise PplError(Diagnostic("E0703", message, hint="end it in .svg, .dot or .mmd"))
-    return _FORMATS[path.suffix.lower()]
+FORMATS = {".dot": as_dot, ".mmd": as_mermaid, ".svg": as_svg}

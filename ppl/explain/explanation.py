@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ppl.binding.problem import Problem
-from ppl.diagnostics import Diagnostic, PplError
 from ppl.explain import drawing
 from ppl.explain.graph import Vertex, graph_of
 from ppl.explain.rewrites import HEADINGS, Rewrite, rewrites_of
 from ppl.explain.unknowns import Unknown, unknowns_of
-from ppl.files import replacing
+from ppl.files import GRAPH, inputs_of, writing
 from ppl.ir.model import Model
 from ppl.planning.plan import Plan
 from ppl.recursion import deep_recursion
@@ -37,6 +36,7 @@ class Explanation:
     sizes: dict[str, int]
     notes: tuple[str, ...]
     stand_in: bool
+    inputs: tuple[Path, ...] = ()
 
     def __repr__(self) -> str:
         return self.text(Page.for_stream(sys.stdout))
@@ -71,13 +71,8 @@ class Explanation:
     @deep_recursion()
     def draw(self, path: str | os.PathLike[str]) -> None:
         """Writes the graph as `.svg`, `.dot` (Graphviz) or `.mmd` (Mermaid), by the extension."""
-        text = drawing.format_of(Path(path))(self.graph)
-        try:
-            with replacing(Path(path)) as temporary:
-                temporary.write_text(text, encoding="utf-8")
-        except OSError as error:
-            message = f"cannot write `{path}`: {(error.strerror or str(error)).lower()}"
-            raise PplError(Diagnostic("E0704", message)) from None
+        with writing(path, GRAPH, self.inputs) as temporary:
+            temporary.write_text(drawing.FORMATS[Path(path).suffix.lower()](self.graph), "utf-8")
 
 
 def explain(
@@ -96,6 +91,7 @@ def explain(
         {name: len(problem.dataset.labels[name]) for name in problem.model.schema.dimensions},
         (_STAND_IN,) if stand_in else tuple(notes),
         stand_in,
+        inputs_of(problem.checked.sources, problem.dataset.paths),
     )
 
 

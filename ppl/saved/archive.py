@@ -3,7 +3,7 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.files import ANY, writing
 from ppl.inference.sample import narrowed
-from ppl.results.output import writing
 from ppl.version import VERSION
 
 FORMAT, FORMAT_VERSION = "pplc-fit", 1
@@ -45,8 +45,8 @@ class Writer:
 
 
 @contextmanager
-def creating(path: Path) -> Iterator[Writer]:
-    with writing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+def creating(path: Path, inputs: Iterable[Path] = ()) -> Iterator[Writer]:
+    with writing(path, ANY, inputs) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         yield (writer := Writer(archive))
         text = json.dumps(writer.manifest, indent=1, allow_nan=False, default=lambda x: x.item())
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED)

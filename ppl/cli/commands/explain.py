@@ -1,5 +1,6 @@
 """`pplc explain`."""
 
+import json
 from pathlib import Path
 from typing import Literal
 
@@ -8,8 +9,9 @@ import click
 import ppl
 from ppl.cli.inputs import Data, data_option, set_option
 from ppl.cli.process import Status, show, warn
-from ppl.cli.shared import PATH, STANDARD_INPUT, given_option, json_option, method_option
+from ppl.cli.shared import PATH, given_option, json_option, method_option
 from ppl.diagnostics import printable
+from ppl.files import GRAPH, Outputs
 
 
 @click.command("explain")
@@ -34,17 +36,14 @@ def command(
     emit: Literal["ir", "llvm"] | None,
 ) -> Status:
     """Show each unknown's method and why, the rewrites and the graph."""
-    import json
-
-    from ppl.results.output import refuse_overwriting
-
     if emit and as_json:
         raise click.UsageError("--emit prints code, so it cannot go with --json")
+    outputs = Outputs((graph, GRAPH))
     bound = ppl.load(model, given=given).bind(data, set=scalars, stand_in=True)
+    outputs.spare(bound.paths)
     warn(bound.warnings)
     explanation = bound.explain(method)
     if graph:
-        refuse_overwriting(graph, [*bound.paths, STANDARD_INPUT])
         explanation.draw(graph)
     if emit:
         show("\n".join(map(printable, bound.emit(emit, method).split("\n"))))

@@ -7,10 +7,13 @@ from pathlib import Path
 import click
 
 from ppl.cli.process import Status, show, tell
-from ppl.cli.shared import PATH, STANDARD_INPUT
+from ppl.cli.shared import PATH
 from ppl.diagnostics import PplError, printable
-from ppl.syntax.files import as_stored, decode, model_files, read_bytes, rewrite
+from ppl.files import writing
+from ppl.syntax.files import as_stored, decode, model_files, read_bytes
 from ppl.syntax.formatter import format_source
+
+_STANDARD_INPUT = 0
 
 
 @click.command("fmt")
@@ -35,7 +38,7 @@ def command(paths: tuple[Path, ...], check: bool, diff: bool) -> Status:
 def _format(path: Path, check: bool, diff: bool) -> Status:
     piped = str(path) == "-"
     name = "<stdin>" if piped else str(path)
-    stored = read_bytes(name, STANDARD_INPUT if piped else None)
+    stored = read_bytes(name, _STANDARD_INPUT if piped else None)
     formatted = as_stored(format_source(decode(name, stored)), like=stored)
     if piped and not (check or diff):
         _write(formatted)
@@ -46,7 +49,8 @@ def _format(path: Path, check: bool, diff: bool) -> Status:
     elif check:
         show(printable(f"{name}: would be reformatted"))
     else:
-        rewrite(path, formatted)
+        with writing(path) as temporary:
+            temporary.write_bytes(formatted)
         show(printable(f"{name}: reformatted"))
     return Status.CHECK_FAILED if (check or diff) and formatted != stored else Status.FINE
 

@@ -3,7 +3,7 @@
 import click
 
 from ppl.cli.process import Status
-from ppl.diagnostics import Diagnostic, PplError
+from ppl.files import require_extra
 from ppl.recursion import deep_recursion
 
 
@@ -11,11 +11,7 @@ from ppl.recursion import deep_recursion
 @click.option("--stdio", is_flag=True, expose_value=False, help="The default, and the only way.")
 def command() -> Status:
     """Serve an editor, by the Language Server Protocol on standard input and output."""
-    try:
-        import pygls  # noqa: F401
-    except ImportError:
-        message, hint = "the language server needs pygls", "run `pip install 'pplc[lsp]'`"
-        raise PplError(Diagnostic("E0755", message, hint=hint)) from None
+    require_extra("lsp")
     from ppl.lsp.server import server
 
     with deep_recursion():

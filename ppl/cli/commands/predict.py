@@ -10,11 +10,12 @@ from ppl.cli.inputs import Data, data_option, rows_option, set_option, sources
 from ppl.cli.process import Process, Status, warn
 from ppl.cli.shared import (
     PATH,
-    STANDARD_INPUT,
     json_option,
+    out_option,
     seed_option,
     threads_option,
 )
+from ppl.files import DRAWS, TABLE, Outputs, inputs_of
 
 
 @click.command("predict")
@@ -43,7 +44,7 @@ from ppl.cli.shared import (
     callback=sources,
     help="Writes the rows with their intervals: .csv or .parquet. Repeatable.",
 )
-@click.option("--out", type=PATH, metavar="FILE", help="Writes the draws: .parquet, .csv or .nc.")
+@out_option
 @click.pass_obj
 def command(
     process: Process,
@@ -68,29 +69,16 @@ def command(
     from ppl.cli.delivery import deliver
     from ppl.cli.progress import terminal_progress
     from ppl.forward.predicting import with_new_rows
-    from ppl.results.output import (
-        SUMMARY_FORMATS,
-        check_destination,
-        refuse_overwriting,
-        refuse_sharing,
-    )
 
     files = [pair for item in tables or () for pair in _named(item)]
-    outputs = [*(path for _, path in files), *filter(None, [out])]
-    refuse_sharing(*outputs)
-    for _, path in files:
-        check_destination(path, SUMMARY_FORMATS)
-    if out:
-        check_destination(out)
+    outputs = Outputs((out, DRAWS), *((path, TABLE) for _, path in files))
     loaded = ppl.load(model)
     start = loaded.load_fit(saved) if saved else loaded.bind(data, set=scalars)
     problem = start.sample.problem if isinstance(start, ppl.Fit) else start.problem
     # Mistakes in the new rows are found before any fitting.
     extension = with_new_rows(problem, new, rows)
-    texts = (Path(source.name) for source in problem.checked.sources)
-    inputs = [*texts, *problem.dataset.paths, *extension.dataset.paths]
-    for path in outputs:
-        refuse_overwriting(path, [*inputs, STANDARD_INPUT])
+    outputs.spare(inputs_of(problem.checked.sources, problem.dataset.paths))
+    outputs.spare(extension.dataset.paths)
     warn(dict.fromkeys([*problem.dataset.warnings, *extension.dataset.warnings]))
 
     with terminal_progress() as progress:

@@ -13,7 +13,6 @@ from ppl.cli.inputs import Data, assignments, data_option, rows_option, set_opti
 from ppl.cli.process import Status, show, tell, warn
 from ppl.cli.shared import (
     PATH,
-    STANDARD_INPUT,
     given_option,
     json_option,
     seed_option,
@@ -73,7 +72,7 @@ def command(
         **options,
     )
     warn(simulation.warnings)
-    files = simulation.write(out, format, [STANDARD_INPUT]) if out else []
+    files = simulation.write(out, format) if out else []
     if as_json:
         show(json.dumps(simulation.to_dict() | {"files": list(map(str, files))}, allow_nan=False))
         return Status.FINE
