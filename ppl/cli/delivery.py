@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from ppl.cli.process import Process, Status, show, tell
+from ppl.cli.process import Process, Status, destination, show, tell
 from ppl.results import report
 from ppl.results.result import Result
 from ppl.results.text import Page, in_prose
@@ -20,7 +20,7 @@ def deliver(
     try:
         with ExitStack() as later:
             if summary:
-                later.callback(fit.write_summary, summary)
+                later.callback(fit.write_summary, destination(summary, fit.posterior.interrupted))
             if out:
                 _write(fit, out)
     finally:
@@ -40,7 +40,7 @@ def _write(fit: Result, out: Path) -> None:
     if posterior.interrupted and not any(variable.draws.size for variable in posterior.variables):
         tell("Nothing was drawn, so no file of draws is written.")
         return
-    fit.write(out)
+    fit.write(out := destination(out, posterior.interrupted))
     exported = set(fit.exported)
     if rest := [name for name in posterior.keep or fit if name not in exported]:
         tell(f"`{out}` leaves out {in_prose(rest)}, whose draws were not stored.")

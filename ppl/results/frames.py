@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from ppl.files import TABLE, FilePath, writing
 from ppl.results.elements import ALL_CATEGORIES, STATISTICS, Elements, unused
 
 _FORMULA_START = r"^(\s*[-=+@]|[\t\r])"
@@ -73,9 +74,17 @@ def draws_frame(variables: Sequence[Elements]) -> pl.DataFrame:
     )
 
 
-def write_csv(frame: pl.DataFrame, path: Path) -> None:
+def write_table(frame: pl.DataFrame, path: FilePath, inputs: Iterable[Path]) -> None:
+    with writing(path, TABLE, inputs) as temporary:
+        if Path(path).suffix.lower() == ".csv":
+            _for_spreadsheets(frame).write_csv(temporary)
+        else:
+            frame.write_parquet(temporary, compression="lz4", statistics=False)
+
+
+def _for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
     """An apostrophe goes before any text that a spreadsheet would run as a formula."""
     header = pl.Series(frame.columns).str.replace(_FORMULA_START, "'${1}")
     frame = frame.with_columns(pl.col(pl.String).str.replace(_FORMULA_START, "'${1}"))
     frame.columns = header.to_list()
-    frame.write_csv(path)
+    return frame

@@ -13,7 +13,6 @@ from ppl.files import replacing
 if TYPE_CHECKING:
     import polars as pl
 
-    from ppl.results.result import Result
 
 _FORMATS = (".parquet", ".csv", ".nc")
 SUMMARY_FORMATS = (".csv", ".parquet")
@@ -75,34 +74,10 @@ def writing(path: Path) -> Iterator[Path]:
         raise _unwritable(path, _reason(error)) from None
 
 
-def write_draws(fit: "Result", path: Path) -> None:
-    check_destination(path)
-    with writing(path) as temporary:
-        if path.suffix.lower() == ".nc":
-            from ppl.results.arviz_export import write_netcdf
-
-            write_netcdf(fit.to_arviz(), temporary)
-        else:
-            _write_frame(fit.draws(), temporary, path.suffix)
-
-
-def write_summary(fit: "Result", path: Path) -> None:
-    write_table(fit.summary(probabilities=True), path)
-
-
 def write_table(frame: "pl.DataFrame", path: Path) -> None:
-    check_destination(path, SUMMARY_FORMATS)
-    with writing(path) as temporary:
-        _write_frame(frame, temporary, path.suffix)
+    from ppl.results import frames
 
-
-def _write_frame(frame: "pl.DataFrame", path: Path, suffix: str) -> None:
-    from ppl.results.frames import write_csv
-
-    if suffix.lower() == ".csv":
-        write_csv(frame, path)
-    else:
-        frame.write_parquet(path, compression="lz4", statistics=False)
+    frames.write_table(frame, path, ())
 
 
 class _Rehearsed(Exception):

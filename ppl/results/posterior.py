@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -124,6 +125,7 @@ class Posterior:
     """`sampler_statistics` are (chain, draw) arrays under ArviZ's names, such as `diverging`.
 
     Where `keep` names variables, only these go into tables and files of draws.
+    `inputs` are the files that it came from, which no output may overwrite.
     """
 
     variables: tuple[Variable, ...]
@@ -139,6 +141,7 @@ class Posterior:
     keep: tuple[str, ...] = ()
     decisions: Decisions | None = None
     stride: int = 1
+    inputs: tuple[Path, ...] = ()
 
     @property
     def at_rows(self) -> slice:

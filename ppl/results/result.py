@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 from ppl.decisions.policy import Decisions
 from ppl.diagnostics import did_you_mean
+from ppl.files import DRAWS, Outputs, writing
+from ppl.options import check_options
 from ppl.results import report
 from ppl.results.elements import ALL_CATEGORIES, MAX_PROBABILITIES, STATISTICS, Elements
 from ppl.results.posterior import Posterior
@@ -113,9 +115,10 @@ class Result:
 
     def write_summary(self, path: str | os.PathLike[str]) -> None:
         """Writes the summary of every element as `.csv` or `.parquet`."""
-        from ppl.results.output import write_summary
+        from ppl.results.frames import write_table
 
-        write_summary(self, Path(path))
+        check_options(path=path)
+        write_table(self.summary(probabilities=True), path, self.posterior.inputs)
 
     @property
     def exported(self) -> list[str]:
@@ -153,9 +156,17 @@ class Result:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Writes the draws as `.parquet`, `.csv` or `.nc` (ArviZ), by the file's extension."""
-        from ppl.results.output import write_draws
+        check_options(path=path)
+        Outputs((path, DRAWS)).spare(self.posterior.inputs)
+        if Path(path).suffix.lower() == ".nc":
+            from ppl.results.arviz_export import write_netcdf
 
-        write_draws(self, Path(path))
+            with writing(path) as temporary:
+                write_netcdf(self.to_arviz(), temporary)
+        else:
+            from ppl.results.frames import write_table
+
+            write_table(self.draws(), path, self.posterior.inputs)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as `--json` prints it: plain values, with None for what is undefined."""

@@ -3,7 +3,6 @@
 It is a ZIP archive of `run.json` and of arrays in NumPy's format, so nothing in it is ever run.
 """
 
-import glob
 import json
 import os
 import time
@@ -17,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.results.output import check_writable, writing
+from ppl.files import remove_leftovers, writing
 
 FORMAT, VERSION = "pplc checkpoint", 1
 # Saving takes at most one part in `_PATIENCE` of a run.
@@ -30,7 +29,6 @@ class Checkpoint:
     """`identity` says what run this is. `course` is how far the saved one had come, if any."""
 
     def __init__(self, path: Path, identity: dict[str, Any]) -> None:
-        check_writable(path)
         self._path, self._identity = path, json.loads(json.dumps(identity))
         self._due = time.monotonic() + _INTERVAL_SECONDS
         self.course: dict[str, Any] | None = None
@@ -40,9 +38,7 @@ class Checkpoint:
                     message = f"the checkpoint `{path}` is of another run: its {key} differs"
                     raise PplError(Diagnostic("E0656", message, hint=_START_AFRESH))
             self.course = header["course"]
-        # What a kill left half written.
-        for leftover in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 12}.tmp"):
-            leftover.unlink(missing_ok=True)
+        remove_leftovers(path, idle_seconds=0)
 
     @property
     def is_due(self) -> bool:
@@ -51,14 +47,11 @@ class Checkpoint:
     def save(self, course: dict[str, Any], arrays: Iterable[NDArray[Any]]) -> None:
         started = time.monotonic()
         header = {"format": FORMAT, "version": VERSION, "identity": self._identity}
-        with writing(self._path) as temporary, temporary.open("wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(_HEADER, json.dumps(header | {"course": course}))
-                for number, array in enumerate(arrays):
-                    with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
+        with writing(self._path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+            archive.writestr(_HEADER, json.dumps(header | {"course": course}))
+            for number, array in enumerate(arrays):
+                with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
         now = time.monotonic()
         self._due = now + max(_INTERVAL_SECONDS, _PATIENCE * (now - started))
 
