@@ -15,7 +15,7 @@ from ppl.inference.density import Density
 from ppl.inference.reporting import Reporter, draw_numbers, seed_key
 from ppl.inference.sample import Sample
 from ppl.planning.plan import Choice, Plan
-from ppl.progress import Progress
+from ppl.progress import Progress, Silent
 from ppl.results.elements import Elements
 from ppl.results.posterior import CheckResult, Finding, Posterior, Variable
 from ppl.sampling import mcmc
@@ -97,6 +97,8 @@ def infer(
         decisions=decisions,
         stride=outcome.stride,
     )
+    # What is computed from the sample later is no part of this run.
+    reported.sample.progress = Silent()
     return posterior, reported.sample
 
 

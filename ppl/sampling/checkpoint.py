@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.files import remove_leftovers, writing
+from ppl.files import ANY, Outputs, remove_leftovers, writing
 
 FORMAT, VERSION = "pplc checkpoint", 1
 # Saving takes at most one part in `_PATIENCE` of a run.
@@ -29,6 +29,7 @@ class Checkpoint:
     """`identity` says what run this is. `course` is how far the saved one had come, if any."""
 
     def __init__(self, path: Path, identity: dict[str, Any]) -> None:
+        Outputs((path, ANY))
         self._path, self._identity = path, json.loads(json.dumps(identity))
         self._due = time.monotonic() + _INTERVAL_SECONDS
         self.course: dict[str, Any] | None = None

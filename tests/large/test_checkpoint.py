@@ -168,4 +168,5 @@ def test_a_full_disk_does_not_end_the_run(groups, tmp_path, monkeypatch, capsys)
     monkeypatch.setattr(os, "fsync", fail)
     assert groups.fit(seed=1, checkpoint=tmp_path / "run").ok
     assert "no space left" in capsys.readouterr().err
-    assert not list(tmp_path.iterdir())
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+    assert read_header(tmp_path / "run")["course"]["first"] is None
