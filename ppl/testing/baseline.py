@@ -14,9 +14,9 @@ import numpy as np
 
 from ppl.data.dataset import Reals
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.files import writing
 from ppl.fit import Fit
 from ppl.results.elements import QUANTILES, Elements
-from ppl.results.output import writing
 from ppl.results.result import Result
 from ppl.testing.labels import switching_dimensions, unlabelled
 

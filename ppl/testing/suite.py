@@ -13,17 +13,16 @@ from ppl import api
 from ppl.data.formats import file_title, is_data_file
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.explain.stand_in import lacks_data
+from ppl.files import ANY, FilePath, Outputs, refuse_overwriting, writing
 from ppl.groups.executor import Executor, executor
 from ppl.options import check_options
 from ppl.progress import Progress, Silent
-from ppl.results.output import check_writable, writing
 from ppl.syntax.files import model_files
 from ppl.testing import calibration
 from ppl.testing.baseline import Baseline, summaries
 from ppl.testing.fitting import Fits, against_baseline, fit_cases
 from ppl.testing.outcomes import Case, Outcomes, Tested
 
-FilePath = str | os.PathLike[str]
 _RANGES = {"replications": (20, 10**6), "max_draws": (1, 10**9)}
 
 
@@ -58,12 +57,9 @@ def run_tests(
     _check_numbers(replications=replications, max_draws=max_draws)
     _check_modes(calibrate=calibrate, baseline=bool(baseline), record=record, cluster=bool(cluster))
     paths = model_files(map(Path, [models] if isinstance(models, str | os.PathLike) else models))
-    outputs = [Path(path) for path in (junit, baseline if record else None) if path]
-    for output in outputs:
-        check_writable(output)
-    if junit and baseline and Path(junit).resolve() == Path(baseline).resolve():
-        raise PplError(Diagnostic("E0705", "the JUnit file would overwrite the baseline"))
+    Outputs((junit, ANY), (baseline if record else None, ANY)).spare(paths)
     if junit:
+        refuse_overwriting(Path(junit), [Path(baseline)] if baseline else [])
         _refuse_other_file(Path(junit))
     run = _Run(
         data,
