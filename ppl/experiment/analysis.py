@@ -25,13 +25,11 @@ from ppl.experiment.layout import Layout
 from ppl.experiment.result import Experiment
 from ppl.experiment.state import opened
 from ppl.experiment.tally import Tallies
+from ppl.files import ANY, PAGE, FilePath, Outputs, inputs_of
 from ppl.groups.executor import executor
 from ppl.options import check_options, chosen_seed, thread_count
 from ppl.progress import Progress, Silent
-from ppl.results.output import check_writable, refuse_overwriting
 from ppl.results.posterior import Finding, PlanStep, Posterior
-
-FilePath = str | os.PathLike[str]
 
 
 def analyse_experiment(
@@ -67,14 +65,15 @@ def analyse_experiment(
         raise PplError(
             Diagnostic("E0701", f'`known` must be "add" or "replace", not {known!r:.60}')
         )
+    outputs = Outputs((state, ANY), (report, PAGE))
     request = Request(arm, unit, _texts(metrics), _texts(ratios), _texts(quantiles), empty_is_zero)
     fitted = api.load(model) if model else api.compile(standard_model(), "stdlib/experiment.ppl")
     past = History([] if history is None else history if isinstance(history, list) else [history])
     if (data is None or arm is None) and not (state and os.path.exists(state)):
         raise _incomplete()
     table = None if data is None else open_table(data, [name for name in (arm, unit) if name])
-    inputs = [*(table.paths if table else ()), *past.paths, *([Path(model)] if model else ())]
-    _check_outputs(inputs, state, report)
+    inputs = inputs_of(fitted.checked.sources, [*(table.paths if table else ()), *past.paths])
+    outputs.spare(inputs)
 
     with opened(Path(state) if state else None) as stored:
         passed_over: list[str] = []
@@ -102,7 +101,10 @@ def analyse_experiment(
             progress=progress,
         )
     seconds = result.posterior.seconds | {"total": time.perf_counter() - started}
-    posterior = replace(result.posterior, seconds={"reading": read - started} | seconds)
+    inputs += (Path(state).absolute(),) if state else ()
+    posterior = replace(
+        result.posterior, seconds={"reading": read - started} | seconds, inputs=inputs
+    )
     result = replace(result, posterior=posterior, warnings=tuple(dict.fromkeys(intake.warnings)))
     if report:
         result.write_report(report)
@@ -167,19 +169,6 @@ def _incomplete() -> PplError:
     return PplError(
         Diagnostic("E0701", message, hint="as in `pplc experiment users.csv --arm version`")
     )
-
-
-def _check_outputs(inputs: list[Path], state: FilePath | None, report: FilePath | None) -> None:
-    if state:
-        check_writable(Path(state))
-        refuse_overwriting(Path(state), inputs)
-    if report:
-        from ppl.report.destination import check_page
-
-        check_page(Path(report))
-        refuse_overwriting(Path(report), inputs)
-        if state and Path(state).resolve() == Path(report).resolve():
-            raise PplError(Diagnostic("E0705", "the report would overwrite the state"))
 
 
 def _require_same_layout(layout: Layout, request: Request, state: str) -> None:

@@ -4,7 +4,6 @@ import math
 import os
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -13,6 +12,7 @@ from ppl.diagnostics import Diagnostic
 from ppl.experiment import tables
 from ppl.experiment.arms import SampleRatio
 from ppl.experiment.effects import Effects
+from ppl.files import PAGE, writing
 from ppl.results import report
 from ppl.results.elements import among_labels
 from ppl.results.posterior import Posterior
@@ -79,15 +79,11 @@ class Experiment:
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """One self-contained HTML page."""
-        from ppl.report.destination import check_page, write_page
+        with writing(path, PAGE, self.posterior.inputs) as temporary:
+            from ppl.experiment.page import experiment_page
 
-        check_page(Path(path))
-
-        from ppl.experiment.page import experiment_page
-
-        write_page(
-            Path(path), experiment_page(self.units, self.sample_ratio, self.effects, self.posterior)
-        )
+            page = experiment_page(self.units, self.sample_ratio, self.effects, self.posterior)
+            temporary.write_text(page, "utf-8")
 
     def text(self, page: Page) -> str:
         return report.paragraphs(

@@ -11,7 +11,7 @@ import click
 
 from ppl.cli.groups import cluster_option
 from ppl.cli.process import Process, Status, show, tell, warn
-from ppl.cli.shared import PATH, json_option, seed_option, threads_option
+from ppl.cli.shared import PATH, json_option, report_option, seed_option, threads_option
 
 
 def _split(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
@@ -71,7 +71,7 @@ def _repeatable(
 @seed_option
 @threads_option
 @json_option
-@click.option("--report", type=PATH, metavar="FILE.html", help="Writes a page with a plot.")
+@report_option
 @click.pass_obj
 def command(
     process: Process,
