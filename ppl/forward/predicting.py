@@ -14,6 +14,7 @@ from ppl.binding.validation import fault_tests, validate
 from ppl.data.dataset import Dataset, Integers, Mask
 from ppl.data.problems import counted, listed
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.files import inputs_of
 from ppl.forward.continuation import REFIT, Continuation, kept_aggregates, uncensored
 from ppl.forward.design import Rows
 from ppl.forward.evaluation import spread
@@ -111,7 +112,10 @@ def predict(
     ]
     doubts = [finding for finding in report.findings(fit) if finding.fatal or finding.advice]
     findings = (*doubts, *map(Finding, filter(None, [case.value, *notes])))
-    origin = Posterior((), fit.plan, findings, (), {}, seed, {}, approximate=fit.approximate)
+    inputs = inputs_of((), (*fit.inputs, *extension.dataset.paths))
+    origin = Posterior(
+        (), fit.plan, findings, (), {}, seed, {}, approximate=fit.approximate, inputs=inputs
+    )
     chains = sample.shape[0]
     return Prediction(targets, origin, chains, extension.frames, new_labels, threads, started)
 

@@ -24,7 +24,7 @@ from ppl.forward.targets import Target
 from ppl.inference.budget import refuse_excess
 from ppl.results import report
 from ppl.results.elements import QUANTILES, STATISTICS, Elements, unused
-from ppl.results.output import write_table
+from ppl.results.frames import write_table
 from ppl.results.posterior import Finding, Posterior, Streamed, Variable
 from ppl.results.result import Result
 from ppl.results.statistics import Statistics
@@ -168,7 +168,8 @@ class Prediction(Result):
     def write_table(self, path: str | os.PathLike[str], name: str | None = None) -> None:
         """Writes `table` as `.csv` or `.parquet`, by the file's extension."""
         path, frame = Path(path), self.table(name)
-        write_table(with_joined_lists(frame) if path.suffix.lower() == ".csv" else frame, path)
+        frame = with_joined_lists(frame) if path.suffix.lower() == ".csv" else frame
+        write_table(frame, path, self.posterior.inputs)
 
     def estimates(self, page: Page) -> str:
         return report.paragraphs(*(self._listed(self._find(name), page) for name in self))

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,10 @@ from ppl.data.formats import file_title, is_data_file
 from ppl.data.headers import folded
 from ppl.data.labels import EMPTY_MARKS
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.files import ANY, Outputs, refuse_overwriting, writing
 from ppl.forward.simulation import Simulated
 from ppl.forward.tables import with_joined_lists
 from ppl.ir.schema import Schema
-from ppl.results.output import check_writable, refuse_overwriting, writing
 
 _FORMATS = (".csv", ".parquet")
 # What a spreadsheet would run, and what a text file's reader would take for the end of the data.
@@ -32,18 +33,19 @@ class Destination:
     """
 
     def __init__(
-        self, path: Path, schema: Schema, count: int, format: str, inputs: Sequence[Path | int]
+        self, path: Path, schema: Schema, count: int, format: str, inputs: Sequence[Path]
     ) -> None:
         self._path, self._schema, self._count, self._suffix = path, schema, count, f".{format}"
-        self._is_file = path.suffix.lower() in _FORMATS and not path.is_dir()
+        self._is_file = path.suffix.lower() in _FORMATS and not os.path.isdir(path)
         if self._suffix not in _FORMATS:
             raise PplError(Diagnostic("E0703", f"the format is csv or parquet, not `{format}`"))
         if self._is_file and (count > 1 or len(schema.tables) != 1):
             message = f"`{path}` can hold only one table of one dataset"
             raise PplError(Diagnostic("E0744", message, hint="name a folder"))
-        if path.exists() and not (self._is_file or path.is_dir()):
+        if os.path.exists(path) and not (self._is_file or os.path.isdir(path)):
             raise PplError(Diagnostic("E0744", f"`{path}` is a file", hint="name a folder"))
-        check_writable(self._beside(0, "truth") if count == 1 and path.is_dir() else self._probe())
+        probe = self._beside(0, "truth") if count == 1 else path / "truth.json"
+        Outputs((probe if os.path.isdir(path) else path, ANY))
         for number in range(count):
             truth = self._beside(number, "truth")
             for existing in self._earlier(number):
@@ -51,9 +53,6 @@ class Destination:
                 if not truth.exists():
                     message = f"`{existing}` exists, and is not from an earlier simulation"
                     raise PplError(Diagnostic("E0744", message, hint="name a new place"))
-
-    def _probe(self) -> Path:
-        return self._path / "truth.json" if self._path.is_dir() else self._path
 
     def _folder(self, number: int) -> Path:
         return (
@@ -83,7 +82,8 @@ class Destination:
         return [path for path in found if os.path.lexists(path)]
 
     def write(self, number: int, simulated: Simulated) -> list[Path]:
-        data, written = simulated.data, []
+        data = simulated.data
+        contents: dict[Path, Any] = {}
         earlier = self._earlier(number)
         try:
             self._beside(number, "truth").parent.mkdir(parents=True, exist_ok=True)
@@ -97,29 +97,27 @@ class Destination:
                     message = f"some labels of `{name}` would not be read back from a text file"
                     raise PplError(Diagnostic("E0744", message, hint="end the name in .parquet"))
                 path = path.with_suffix(".parquet")
-            written.append(_write_table(path, data[name]))
+            contents[path] = data[name]
         if values := {name: data[name] for name in self._schema.values}:
-            written.append(_write_json(self._beside(number, "data"), values))
-        written.append(_write_json(self._beside(number, "truth"), simulated.finite_truth))
+            contents[self._beside(number, "data")] = values
+        contents[self._beside(number, "truth")] = simulated.finite_truth
+        # No file is replaced until all are written, or tables would stand beside another's truth.
+        with ExitStack() as stack:
+            for path, content in contents.items():
+                _write(stack.enter_context(writing(path)), path.suffix.lower(), content)
         for stale in earlier:
-            if stale not in written and stale.suffix in _FORMATS and not self._is_file:
+            if stale not in contents and stale.suffix in _FORMATS and not self._is_file:
                 stale.unlink()
-        return written
+        return list(contents)
 
 
-def _write_json(path: Path, document: dict[str, Any]) -> Path:
-    with writing(path) as temporary:
-        temporary.write_text(json.dumps(document, indent=1, ensure_ascii=False) + "\n", "utf-8")
-    return path
-
-
-def _write_table(path: Path, frame: pl.DataFrame) -> Path:
-    with writing(path) as temporary:
-        if path.suffix.lower() == ".csv":
-            with_joined_lists(frame).write_csv(temporary, null_value="NA" * (frame.width == 1))
-        else:
-            frame.write_parquet(temporary)
-    return path
+def _write(path: Path, suffix: str, content: Any) -> None:
+    if suffix == ".json":
+        path.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    elif suffix == ".csv":
+        with_joined_lists(content).write_csv(path, null_value="NA" * (content.width == 1))
+    else:
+        content.write_parquet(path)
 
 
 def _survives_as_text(frame: pl.DataFrame) -> bool:

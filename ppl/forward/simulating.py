@@ -12,6 +12,7 @@ from typing import Any
 from ppl.binding.problem import Problem
 from ppl.data.problems import counted
 from ppl.diagnostics import Diagnostic, PplError, show_number
+from ppl.files import inputs_of
 from ppl.forward.design import Rows, load_design
 from ppl.forward.outcomes import find_outcomes
 from ppl.forward.simulated_files import Destination
@@ -62,7 +63,7 @@ class Simulation:
         self._given = given = load_design(model.schema, drawn, data, scalars, rows)
         self._schema, self.seed, self.warnings = model.schema, seed, given.warnings
         files = [Path(part) for part in truth if not isinstance(part, Mapping)]
-        self._inputs = [*given.paths, *files, *(Path(source.name) for source in model.sources)]
+        self._inputs = inputs_of(model.sources, [*given.paths, *files])
         problem = Problem(model, given, cache=True)
         self._simulator = Simulator(
             problem, datasets, chosen, seed=seed, threads=threads, readable=True
@@ -94,13 +95,10 @@ class Simulation:
         """Each true value under the name that a summary gives it, such as `theta[A]`."""
         return self._first.truth
 
-    def write(
-        self, path: str | os.PathLike[str], format: str = "csv", inputs: Sequence[int] = ()
-    ) -> list[Path]:
+    def write(self, path: str | os.PathLike[str], format: str = "csv") -> list[Path]:
         """Writes the tables, `data.json` and `truth.json` to a folder, or for several datasets to
-        numbered folders inside it. Gives the files. `inputs` are open files not to overwrite."""
-        kept: list[Path | int] = [*self._inputs, *inputs]
-        destination = Destination(Path(path), self._schema, len(self), format, kept)
+        numbered folders inside it. Gives the files."""
+        destination = Destination(Path(path), self._schema, len(self), format, self._inputs)
         return [file for pair in enumerate(self) for file in destination.write(*pair)]
 
     def _surveyed(self) -> Survey:
