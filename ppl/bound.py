@@ -18,6 +18,7 @@ from ppl.approximate.engines import find_engine, plan_for
 from ppl.binding.problem import Problem
 from ppl.data.dataset import Dataset
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.files import ANY, Outputs, inputs_of
 from ppl.fit import Fit
 from ppl.inference.density import Density
 from ppl.inference.engine import infer
@@ -62,7 +63,8 @@ class BoundModel:
             else self._bind(model, data, scalars, cache)
         )
         dataset, self._notes = self._data.problem.dataset, self._data.notes
-        self.warnings, self.paths = () if made_up else dataset.warnings, (*paths, *dataset.paths)
+        self.warnings = () if made_up else dataset.warnings
+        self.paths = inputs_of(model.sources, (*paths, *dataset.paths))
         self._binding_seconds = seconds + time.perf_counter() - started
         self._checking_seconds = seconds + self._data.checking_seconds
 
@@ -176,6 +178,7 @@ class BoundModel:
         check_options(keep=keep, memory=memory, checkpoint=checkpoint, cluster=cluster)
         check_options(beam=beam, top=top)
         path = None if checkpoint is None else Path(checkpoint)
+        Outputs((path, ANY)).spare(self.paths)
         self._require_real_data()
         started = time.perf_counter()
         settings = Settings(
@@ -198,7 +201,7 @@ class BoundModel:
                 "inference": posterior.seconds["inference"],
                 "total": self._binding_seconds + elapsed,
             }
-            return replace(posterior, seconds=seconds)
+            return replace(posterior, seconds=seconds, inputs=self.paths)
 
         if self._is_program(method) or (beam, top) != (None, None):
             from ppl.programs.methods import Request

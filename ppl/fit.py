@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ppl.files import PAGE, Outputs, writing
 from ppl.inference.sample import Sample
 from ppl.options import check_options, chosen_seed, thread_count
 from ppl.progress import Progress
-from ppl.results.output import refuse_overwriting
 from ppl.results.posterior import Posterior
 from ppl.results.result import Result
 
@@ -33,14 +33,12 @@ class Fit(Result):
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Writes one self-contained page of HTML, with the verdict, the plots and the model."""
-        from ppl.report.destination import check_page, write_page
-
         check_options(path=path)
-        check_page(Path(path))
-        refuse_overwriting(Path(path), self.sample.problem.dataset.paths)
+        Outputs((path, PAGE)).spare(self.posterior.inputs)
         from ppl.report.fit_page import fit_page
 
-        write_page(Path(path), fit_page(self))
+        with writing(path) as temporary:
+            temporary.write_text(fit_page(self), "utf-8")
 
     def to_arviz(self, log_likelihood: bool | None = None) -> Any:
         """The draws, the sampler's statistics and the observed data, for ArviZ. The pointwise
