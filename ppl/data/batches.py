@@ -19,9 +19,19 @@ from ppl.data.dataset import Place
 from ppl.data.dates import read_dates
 from ppl.data.fields import table_fields
 from ppl.data.grid import Grid, TableSource
+from ppl.data.habits import Habits, converted_batches
 from ppl.data.labels import EMPTY_MARKS, read_labels
-from ppl.data.numerals import Notation, read_integers, read_reals, read_truths, spells_truths
+from ppl.data.numerals import (
+    ASSUMED,
+    ONE_MARK,
+    Notation,
+    read_integers,
+    read_reals,
+    read_truths,
+    spells_truths,
+)
 from ppl.data.parts import Parts
+from ppl.data.problems import Code, refusal
 from ppl.data.sources import lone_table
 from ppl.diagnostics import Diagnostic
 from ppl.ir.schema import CellKind, CellType, Column, Table
@@ -73,19 +83,34 @@ def parts_of(table: OpenTable) -> list[OpenTable]:
     return [OpenTable(Parts(str(path), None, [path]), (path,)) for path in table.source.filled]
 
 
-def typed_batches(table: OpenTable, columns: Mapping[str, Kind]) -> Iterator[Batch]:
+def typed_batches(
+    table: OpenTable, columns: Mapping[str, Kind], habits: Habits | None = None
+) -> Iterator[Batch]:
     """Every check of a model's table is made, but for those that compare labels with each other.
 
     A `number` is a real or a truth value, a `date` is days since 1970, and `text` is unchecked.
+    `habits` gets how the numbers were written, for `refuse_unlike_marks`.
     """
-    declared, habits = _table(columns), dict[str, set[str]]()
-    for grid in table.source.batches(declared):
+    declared = _table(columns)
+
+    def convert(grid: Grid, habits: Habits) -> Batch:
         fields = table_fields(declared, _with_flat_text(grid, columns), habits)
         typed = {
             name: _typed(field.parts[0], kind, field.notation)
             for (name, kind), field in zip(columns.items(), fields, strict=True)
         }
-        yield Batch(pl.DataFrame(typed), grid.row_place, grid.warnings)
+        return Batch(pl.DataFrame(typed), grid.row_place, grid.warnings)
+
+    return converted_batches(table.source, declared, convert, {} if habits is None else habits)
+
+
+def refuse_unlike_marks(parts: Mapping[str, Habits]) -> None:
+    """For the files of one table that were each read by themselves."""
+    guessed = (name for name, habits in parts.items() if {ASSUMED} in habits.values())
+    shown = (name for name, habits in parts.items() if any("," in own for own in habits.values()))
+    if (doubtful := next(guessed, None)) and (other := next(shown, None)):
+        message = f"numbers such as `1.234` could be decimals here, or thousands as in {other}"
+        raise refusal(Code.AMBIGUOUS_NUMBER, message, doubtful, ONE_MARK)
 
 
 def _table(columns: Mapping[str, Kind]) -> Table:

@@ -13,7 +13,7 @@ from ppl.data.dataset import Array, Integers, Mask, Reals
 from ppl.data.dates import read_dates
 from ppl.data.dimensions import EMPTY, Elements, Use
 from ppl.data.fields import Axis, Field
-from ppl.data.labels import Labelled, read_labels, split_words
+from ppl.data.labels import Labelled, normal_form, read_labels, split_words
 from ppl.data.numerals import Notation, read_integers, read_reals, read_truths
 from ppl.data.ordering import inverse
 from ppl.data.problems import Code, Problems, counted, listed, refusal
@@ -83,7 +83,7 @@ class Converter:
 
     def _elements(self, dimension: Dimension) -> Elements:
         if dimension.kind == "declared":
-            labels = pl.Series(dimension.labels, dtype=pl.String).str.normalize("NFC")
+            labels = normal_form(pl.Series(dimension.labels, dtype=pl.String))
             return Elements(dimension, len(labels), labels)
         if isinstance(dimension.size, int):
             return Elements(dimension, checked_size(dimension, dimension.size))

@@ -51,7 +51,7 @@ def table_fields(table: Table, grid: Grid, habits: dict[str, set[str]]) -> list[
     numeric = [
         grid.columns[position]
         for column in table.columns
-        if column.type.kind in ("real", "int") and grid.separator
+        if column.type.kind in ("real", "int")
         for position, _ in grid.header.found[column.name]
         if grid.columns[position].dtype == pl.String
     ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +21,7 @@ STANDARD_INPUT = Path("-")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 _SUFFIXES = (*_TEXT_SUFFIXES, ".json", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
 _GLANCE_BYTES = 1 << 16
+_MOST_PIPES = 8
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -84,7 +86,9 @@ def _found(path: Path) -> File:
     name = file_name(path)
     try:
         if path == STANDARD_INPUT:
-            return File(name, _bounded(name, _blocks(sys.stdin.buffer)))
+            return File(name, _standard_input(sys.stdin.buffer))
+        if path.is_relative_to("/dev") and path.is_fifo():
+            return File(name, _unnamed_pipe(path, path.stat().st_ino))
         with path.open("rb") as stream:
             return File(
                 name, path.absolute() if path.is_file() else _bounded(name, _blocks(stream))
@@ -92,6 +96,18 @@ def _found(path: Path) -> File:
     except (OSError, ValueError) as error:
         hint = _similar_file(path) if isinstance(error, FileNotFoundError) else None
         raise unreadable(name, error, hint) from None
+
+
+# These two can be read only once, and a command may have several models to give them to.
+@lru_cache(1)
+def _standard_input(stream: IO[bytes]) -> bytes:
+    return _bounded(file_name(STANDARD_INPUT), _blocks(stream))
+
+
+@lru_cache(_MOST_PIPES)
+def _unnamed_pipe(path: Path, _inode: int) -> bytes:
+    with path.open("rb") as stream:
+        return _bounded(str(path), _blocks(stream))
 
 
 def _similar_file(path: Path) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ import polars as pl
 from ppl.data.grid import Grid, batch_rows
 from ppl.data.headers import Header, match_header
 from ppl.data.problems import Code, counted, quoted, refusal
+from ppl.data.strays import refuse_stray_rows, sounds_like_summary
 from ppl.ir.schema import Table
 
 _NOTHING = type(None)
@@ -26,13 +28,15 @@ _NATIVE_TYPES = (
 
 @dataclass
 class Columns:
-    """`fetch` gives the column at a position, so that undeclared ones are never converted."""
+    """`fetch` gives the column at a position, so that undeclared ones are never converted.
+    `captions` are the positions of those in which a totals row may say what it is."""
 
     name: str
     names: Sequence[str]
     fetch: Callable[[int], object]
     kind: Literal["frame", "arrays"] = "frame"
     title: str | None = None
+    captions: Sequence[int] = ()
 
     def header(self, table: Table) -> Header:
         return match_header(table, self.names)
@@ -47,9 +51,16 @@ class Columns:
             yield grid.take(slice(start, start + step))
 
     def read(self, table: Table) -> Grid:
+        grid = self.unchecked(table)
+        refuse_stray_rows(grid, lambda: [grid])
+        return grid
+
+    def unchecked(self, table: Table) -> Grid:
         header = self.header(table)
         header.check(self.name)
-        columns = {i: to_series(self.fetch(i), self._place(i)) for i in header.positions}
+        given = {i: self.fetch(i) for i in sorted({*header.positions, *self.captions})}
+        self._refuse_shuffled(given)
+        columns = {i: to_series(column, self._place(i)) for i, column in given.items()}
         first = min(columns, default=0)
         height = len(columns[first]) if columns else 0
         for i, column in columns.items():
@@ -62,6 +73,17 @@ class Columns:
                 raise refusal(Code.WRONG_SHAPE, message, self._place(i), hint, table.span)
         return Grid(self.name, self.kind, header, columns, range(height))
 
+    def _refuse_shuffled(self, given: Mapping[int, Any]) -> None:
+        """pandas would pair such series by their indexes, and NumPy by position."""
+        indexes = [(i, own.index) for i, own in given.items() if is_pandas(own, "Series")]
+        for (earlier, one), (i, other) in pairwise(indexes):
+            if not one.equals(other) and len(one) == len(other) and one.isin(other).all():
+                message = (
+                    f"its index is in another order than that of {quoted(self.names[earlier])}"
+                )
+                hint = "pair them by index with `pd.DataFrame(...)`, or by position with `.values`"
+                raise refusal(Code.NO_ORDER, message, self._place(i), hint)
+
     def _place(self, position: int) -> str:
         return f"{self.name}, column {self.names[position]}"
 
@@ -72,7 +94,10 @@ def is_pandas(value: object, kind: str) -> bool:
 
 
 def is_frame(value: object) -> bool:
-    return isinstance(value, pl.DataFrame | pl.LazyFrame) or is_pandas(value, "DataFrame")
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1 and value.dtype.names is not None
+    is_arrow = hasattr(type(value), "__arrow_c_stream__") and hasattr(type(value), "columns")
+    return is_arrow or isinstance(value, pl.LazyFrame) or is_pandas(value, "DataFrame")
 
 
 def is_sequence(value: object) -> bool:
@@ -86,19 +111,32 @@ def is_records(value: object) -> bool:
 
 
 def from_frame(name: str, frame: Any) -> Columns:
-    if isinstance(frame, pl.LazyFrame):
-        frame = frame.collect()
-    if isinstance(frame, pl.DataFrame):
-        return Columns(name, frame.columns, frame.to_series)
+    if is_pandas(frame, "DataFrame"):
+        return _from_pandas(name, frame)
+    if isinstance(frame, np.ndarray):
+        return from_arrays(name, {field: frame[field] for field in frame.dtype.names or ()})
+    try:
+        frame = frame.collect() if isinstance(frame, pl.LazyFrame) else pl.DataFrame(frame)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        message = "the frame cannot be computed: " + str(error).partition("\n")[0]
+        raise refusal(Code.UNREADABLE, message, name) from None
+    captions = [0] * (frame.height > 0 and sounds_like_summary(frame[-1, 0]))
+    return Columns(name, frame.columns, frame.to_series, captions=captions)
+
+
+def _from_pandas(name: str, frame: Any) -> Columns:
+    """The levels of its index are columns too. Levels of column names are joined by `_`."""
     width = frame.shape[1]
-    levels = [level for level in frame.index.names if level and level not in frame.columns]
-    return Columns(
-        name,
-        [str(column) for column in (*frame.columns, *levels)],
-        lambda i: (
-            frame.iloc[:, i] if i < width else frame.index.get_level_values(levels[i - width])
-        ),
-    )
+    parts = (column if isinstance(column, tuple) else (column,) for column in frame.columns)
+    names = ["_".join(filter(None, map(str, own))) for own in parts]
+    names += [str(level) if level and level not in names else "" for level in frame.index.names]
+
+    def fetch(i: int) -> Any:
+        return frame.iloc[:, i] if i < width else frame.index.get_level_values(i - width)
+
+    ends = {0, width} if len(frame) else ()
+    captions = [i for i in ends if sounds_like_summary(fetch(i).array[-1])]
+    return Columns(name, names, fetch, captions=captions)
 
 
 def from_arrays(name: str, arrays: Mapping[Any, object]) -> Columns:
@@ -128,7 +166,7 @@ def to_series(column: Any, place: str) -> pl.Series:
     if array.dtype.kind == "M":
         array = array.astype("datetime64[us]")
     elif array.dtype.kind not in "biuf" or array.ndim > 2 or not array.size:
-        plain = array.astype(str) if array.dtype.kind in "mS" else array
+        plain = array.astype(str) if array.dtype.kind == "m" else array
         return _from_objects(plain.tolist(), place)
     elif array.dtype.itemsize > 8 or not array.dtype.isnative:
         array = array.astype(np.float64)
@@ -181,6 +219,8 @@ def spelled(value: object) -> str | None:
     """Values of mixed types are spelled out, and then read like a file's."""
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     if isinstance(value, float | np.floating):
         return None if np.isnan(value) else repr(float(value)).removesuffix(".0")
     return None if value is None else str(value).encode(errors="replace").decode()

@@ -16,6 +16,7 @@ from ppl.data.problems import Code, quoted
 # Shorter than the list for numbers: `None`, `null` and `Na` are ordinary labels.
 EMPTY_MARKS = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN"]
 _LONGEST_NUMBER = 40
+_LOOKALIKES = {r"\p{Cf}": "", r"\s+": " ", "[‘’]": "'", "[“”]": '"', "[\u2010-\u2014\u2212]": "-"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +48,21 @@ def read_labels(cells: Cells) -> Labelled:
     text = unique.cast(pl.String)
     if isinstance(unique.dtype, pl.Datetime):
         text = text.str.replace(r"\.0+$", "").str.strip_suffix(" 00:00:00")
-    text = trimmed(text).str.normalize("NFC")
-    return Labelled(cells, text.replace("", None), codes)
+    return Labelled(cells, normal_form(trimmed(text)).replace("", None), codes)
+
+
+def normal_form(labels: pl.Series) -> pl.Series:
+    """One spelling of accents and of the space."""
+    return labels.str.normalize("NFC").str.replace_all("[\u00a0\u2007\u202f]", " ")
+
+
+def likeness(labels: pl.Series) -> pl.Series:
+    """The same for labels that a reader could take for one."""
+    plain = plain_integers(labels).str.to_lowercase()
+    if plain.str.contains("[^ -~]|  ").any():
+        for pattern, replacement in _LOOKALIKES.items():
+            plain = plain.str.replace_all(pattern, replacement)
+    return plain
 
 
 def split_words(cells: Cells) -> tuple[Cells, Integers]:
@@ -95,7 +109,7 @@ def natural_sort(labels: pl.Series) -> pl.Series:
 def refuse_lookalikes(uses: list[Labelled], dimension: str) -> None:
     """Two spellings of one label would split its rows silently; so would merging two labels."""
     labels = pl.concat([use.labels for use in uses]).drop_nulls().unique()
-    plain = plain_integers(labels).str.to_lowercase()
+    plain = likeness(labels)
     if plain.n_unique() == len(labels):
         return
     alike = labels.filter(plain.is_duplicated())
@@ -115,10 +129,11 @@ def refuse_lookalikes(uses: list[Labelled], dimension: str) -> None:
 
 
 def _refuse_spellings(use: Labelled, usual: dict[str, str], dimension: str) -> None:
+    is_dimension = dimension.isidentifier()  # a table's keys and a column's groups come quoted
+    declare = f', or declare the labels, as in `dim {dimension} = ["a", "A"]`'
     use.cells.refuse(
         Code.LOOKALIKE_LABELS,
         use.where(use.labels.is_in(list(usual))),
         lambda i: f"and {quoted(usual[use.label(i)])} could be one label of {dimension}, or two",
-        "if they are one, spell them alike; if they are two, rename one, "
-        'or declare the labels, as in `dim Name = ["a", "A"]`',
+        "if they are one, spell them alike; if they are two, rename one" + declare * is_dimension,
     )

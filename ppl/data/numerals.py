@@ -14,11 +14,15 @@ from ppl.data.dataset import Mask, Reals
 from ppl.data.problems import Code
 
 LARGEST_INTEGER = 2**53 - 1
+# The habit of a column whose marks were taken for decimal points, with no cell to show it.
+ASSUMED = "?"
+ONE_MARK = "use one decimal mark throughout, and no thousands separators"
 
 _SPACERS = "[ \u00a0\u2009\u202f'’]"
 _SPACED = rf"^[+-]?[1-9]\d{{0,2}}({_SPACERS}\d{{3}})+([.,]\d*)?$"
 _COMMA_GROUPS = r"^[+-]?[1-9](\d{0,2}(,\d{3})+|\d?(,\d\d)+,\d{3})(\.\d*)?$"
 _POINT_GROUPS = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"
+_GLANCED_CELLS = 256
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y"], "1") | dict.fromkeys(
     ["false", "f", "no", "n"], "0"
 )
@@ -46,13 +50,36 @@ def _without(text: pl.Series, characters: str, where: str) -> pl.Series:
     return text.str.replace_all(characters, "").zip_with(chosen, text) if chosen.any() else text
 
 
+def _point_habit(text: pl.Series) -> set[str]:
+    """Whether it has a point that can only be a decimal one, or else just such as `1.234` has."""
+    for cells in (text.head(_GLANCED_CELLS), text):
+        dotted = trimmed(cells.filter(cells.str.contains(".", literal=True)))
+        if not dotted.str.contains(_POINT_GROUPS).all():
+            return {"."}
+    return {ASSUMED} if len(dotted) else set()
+
+
+def _points_look_grouped(text: pl.Series, separator: str | None) -> bool:
+    """Whoever writes decimals does not write both `2.500` and `750`. Commas between the cells
+    show a locale with decimal points."""
+    if separator == "," or _point_habit(text) != {ASSUMED}:
+        return False
+    signs = (r"\.\d+\.", r"0\s*$", r"[1-9]")
+    dotted = text.str.contains(".", literal=True)
+    twice, padded, bare = (
+        text.filter(among).str.contains(sign).any()
+        for sign, among in zip(signs, (dotted, dotted, ~dotted), strict=True)
+    )
+    return twice or (padded and bare)
+
+
 def _floats(values: pl.Series) -> Reals:
     return values.cast(pl.Float64, strict=False).to_numpy(writable=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Notation:
-    """What a text file's separator and number columns say about its decimal mark.
+    """What a table's separator, if it has one, and its numbers in text say about its decimal mark.
 
     `habits` are the marks and forms of date that each column had in the batches before this one.
     """
@@ -69,12 +96,21 @@ class Notation:
     def points_may_group(self) -> bool:
         commas = (column.str.contains(",", literal=True).any() for column in self.columns)
         earlier = any("," in marks for marks in self.habits.values())
-        return self.separator == ";" or earlier or (self.commas_in_cells and any(commas))
+        grouped = (_points_look_grouped(column, self.separator) for column in self.columns)
+        return (
+            self.separator == ";"
+            or earlier
+            or (self.commas_in_cells and any(commas))
+            or any(grouped)
+        )
 
     @cached_property
     def marks(self) -> set[str]:
-        own = (self.marks_in(_Readings(column.unique())) for column in self.columns)
-        return set().union(*own, *self.habits.values()) & {".", ","}
+        earlier = set().union(*self.habits.values()) & ({".", ","} if self.separator else {","})
+        return earlier.union(*map(self.marks_of, self.columns))
+
+    def marks_of(self, text: pl.Series) -> set[str]:
+        return self.marks_in(_Readings(text.unique()))
 
     def marks_in(self, readings: _Readings) -> set[str]:
         # Outside text files `1.5` may be a true number, which says nothing of the text beside it.
@@ -93,8 +129,8 @@ def read_reals(cells: Cells, notation: Notation, whole: bool = False) -> Reals:
     numbers = _floats(values)
     if notation.points_may_group or not _all_empty(values, np.isnan(numbers)):
         numbers = _read_spelled(cells, notation, whole)
-    elif not (habits := notation.habits_of(cells)) and values.str.contains(".", literal=True).any():
-        habits.add(".")
+    elif "." not in (habits := notation.habits_of(cells)):
+        habits |= _point_habit(values)
     if (infinite := np.isinf(numbers)).any():
         overflowed = infinite & mask(values.str.contains(r"\d"))
         cells.refuse(Code.NUMBER_RANGE, overflowed, "is too large for a number (about 1.8e308)")
@@ -109,7 +145,7 @@ def plain_numbers(text: pl.Series, separator: str | None, *, whole: bool) -> pl.
         sound &= (numbers.floor() == numbers) & (numbers.abs() <= LARGEST_INTEGER)
     if separator == ";" or not (sound.all(ignore_nulls=False) or _all_empty(text, ~mask(sound))):
         return None
-    return numbers
+    return None if _points_look_grouped(text, separator) else numbers
 
 
 def _all_empty(text: pl.Series, chosen: Mask) -> bool:
@@ -132,30 +168,38 @@ def _read_spelled(cells: Cells, notation: Notation, whole: bool) -> Reals:
             "if the value is missing, leave the cell empty or write NA",
         )
     habits = notation.habits_of(cells)
-    marks = notation.marks_in(readings) | habits
+    marks = notation.marks_in(readings) | habits - {ASSUMED}
+    if any(own == {ASSUMED} for own in notation.habits.values()):
+        complaint = "puts in doubt the numbers above it, which were read with a decimal point"
+        cells.refuse(Code.AMBIGUOUS_NUMBER, readings.only_comma, complaint, ONE_MARK, most=1)
     if len(marks) == 2:
         odd = {",": readings.only_comma, ".": readings.only_point}
         rarer = min((odd[mark] for mark in odd if mark not in habits), key=np.count_nonzero)
         complaint = "does not have the decimal mark that the other numbers of its column have"
-        cells.refuse(Code.AMBIGUOUS_NUMBER, rarer, complaint, "use one decimal mark throughout")
+        cells.refuse(Code.AMBIGUOUS_NUMBER, rarer, complaint, ONE_MARK)
     if not readings.doubtful.any():
         habits |= marks
         return numbers
+    if not (marks or readings.has_comma.any()) and readings.only_point.any():
+        marks = {"."}  # a sheet's true numbers
     marks = marks or notation.marks
-    habits |= marks or {"."}
+    habits |= marks or {ASSUMED}
     if marks == {"."}:
         return numbers
     if marks == {","}:
         settled = readings.has_comma | (notation.separator is not None)
         numbers = np.where(readings.doubtful, readings.comma, numbers)
     else:
-        points_are_decimal = not marks and notation.separator != ";"
+        grouped = _points_look_grouped(cells.values, notation.separator)
+        if whole and notation.separator not in (None, ","):
+            grouped |= bool((np.floor(numbers) < numbers)[readings.doubtful].any())
+        points_are_decimal = not marks and notation.separator != ";" and not grouped
         commas_group = not marks and whole and notation.separator == ","
         settled = np.where(readings.has_comma, commas_group, points_are_decimal)
     cells.refuse(
         Code.AMBIGUOUS_NUMBER,
         readings.doubtful & ~settled,
-        lambda i: f"could be {readings.point[i]:g} or {readings.comma[i]:g}",
+        lambda i: f"could be {readings.point[i]:.15g} or {readings.comma[i]:.15g}",
         "save the numbers without thousands separators; "
         "if the mark is a decimal one, add a 0 to the end of this number",
         most=1,

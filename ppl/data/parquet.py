@@ -6,7 +6,7 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +15,7 @@ from ppl.data.frames import Columns
 from ppl.data.grid import Grid, batch_rows
 from ppl.data.headers import Header, match_header
 from ppl.data.problems import Code, refusal
+from ppl.data.strays import refuse_stray_rows
 from ppl.ir.schema import Table
 
 
@@ -31,9 +32,17 @@ class Parquet:
         return 8 * self._height * len(self.header(table).positions)
 
     def read(self, table: Table) -> Grid:
-        return self._grid(table, range(self._height))
+        grid = self._grid(table, range(self._height))
+        refuse_stray_rows(grid, lambda: [grid])
+        return grid
 
     def batches(self, table: Table) -> Iterator[Grid]:
+        for grid in self._grids(table):
+            first, last = not len(grid.rows) or not grid.rows[0], self._height - 1 in grid.rows
+            refuse_stray_rows(grid, partial(self._grids, table), first=first, last=last)
+            yield grid
+
+    def _grids(self, table: Table) -> Iterator[Grid]:
         rows, step = range(self._height), batch_rows(self.header(table))
         for start in range(0, max(len(rows), 1), step):
             yield self._grid(table, rows[start : start + step])
@@ -48,7 +57,8 @@ class Parquet:
         with self._scan() as scan:
             frame = scan.select(pl.nth(wanted)).slice(rows.start, len(rows)).collect()
         columns = dict(zip(wanted, frame.get_columns(), strict=True))
-        return replace(Columns(self.name, self._names, columns.__getitem__).read(table), rows=rows)
+        grid = Columns(self.name, self._names, columns.__getitem__).unchecked(table)
+        return replace(grid, rows=rows)
 
     @contextmanager
     def _scan(self) -> Iterator[pl.LazyFrame]:

@@ -63,7 +63,7 @@ class _Assignment:
         self.loose_entries: list[tuple[str, dict[str, object]]] = []
 
     def run(self, data: object, settings: Mapping[str, object], optional: Collection[str]) -> Given:
-        for item in data if isinstance(data, list | tuple) else [data]:
+        for item in data if isinstance(data, list | tuple) and not self._is_rows(data) else [data]:
             with self.problems.gathering():
                 self._add(item)
         for name, value in settings.items():
@@ -78,6 +78,12 @@ class _Assignment:
         self._require_all(optional)
         self.problems.stop_if_any()
         return self.given
+
+    def _is_rows(self, items: Any) -> bool:
+        """Whether it is a table's records, and not a list of sources."""
+        if not frames.is_records(items) or len(items) < 2 or items[0].keys() != items[1].keys():
+            return False
+        return items[0].keys().isdisjoint([*self.schema.tables, *self.schema.values])
 
     def _add(self, item: Any) -> None:
         if item is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from ppl.data.assembly import Assembly
 from ppl.data.cells import mask
 from ppl.data.dataset import Dataset
 from ppl.data.grid import Grid, Held
+from ppl.data.habits import Habits, converted_batches
 from ppl.data.sources import Given
 from ppl.data.stacking import aligned, stacked
 from ppl.ir.schema import Schema, Table
@@ -39,12 +41,12 @@ class Stream:
         self._source, self._table = given.tables[table.name], table
         tables = given.tables | {table.name: Held(self._rows_with_new_labels())}
         self._assembly = Assembly(schema, replace(given, tables=tables))
+        self._habits: Habits = {}
         self.base = self._assembly.dataset
 
     def __iter__(self) -> Iterator[Dataset]:
-        habits: dict[str, set[str]] = {}
-        for grid in self._source.batches(self._table):
-            yield self._assembly.with_batch(self._table, grid, habits)
+        convert = partial(self._assembly.with_batch, self._table)
+        return converted_batches(self._source, self._table, convert, self._habits)
 
     def _rows_with_new_labels(self) -> Grid:
         """They give the found dimensions their labels. The other columns are left empty."""

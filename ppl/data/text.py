@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,10 @@ from ppl.diagnostics import PplError
 BLOCK_BYTES = 1 << 22
 _LONGEST_LINE = 1 << 28
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# A Latin letter, a dash or a quotation mark. As Windows-1252 these would be nonsense, such as `Ã¶`.
+_UTF8_LETTER = re.compile(
+    rb"\xc3[\xa1-\xaa\xac-\xba\xbc-\xbf\x84-\x89\x98\x9c\x9f]|\xe2\x80[\x90-\xa6]"
+)
 _GZIP_MARK = b"\x1f\x8b"
 _USUAL_COMPRESSION = 4
 
@@ -83,14 +88,17 @@ def _with_line_feeds(text: bytes) -> bytes:
 
 def utf8_blocks(file: File, size: int) -> Iterator[bytes]:
     """The first block that is not ASCII settles the encoding."""
-    decoder = None
+    decoder, encoding = None, None
     with file.open() as stream:
         try:
             while block := stream.read(size):
                 if decoder is None and not block.isascii():
                     if not block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                         block += stream.readline(BLOCK_BYTES)  # so as to end on a whole character
-                    decoder = codecs.getincrementaldecoder(_encoding(file.name, block))()
+                    encoding = _encoding(file.name, block)
+                    decoder = codecs.getincrementaldecoder(encoding)()
+                if encoding == "cp1252" and _UTF8_LETTER.search(block):
+                    raise _mixed_encodings(file)
                 block = decoder.decode(block).encode() if decoder else block
                 if b"\0" in block:
                     raise _not_text(file.name)
@@ -98,7 +106,9 @@ def utf8_blocks(file: File, size: int) -> Iterator[bytes]:
             if decoder:
                 decoder.decode(b"", final=True)
         except UnicodeError:
-            raise _not_text(file.name) from None
+            raise (
+                _mixed_encodings(file) if encoding == "utf_8_sig" else _not_text(file.name)
+            ) from None
 
 
 def _encoding(name: str, sample: bytes) -> str:
@@ -111,6 +121,17 @@ def _encoding(name: str, sample: bytes) -> str:
     if not (found := [reading.encoding for reading in readings]):
         raise _not_text(name)
     return min(found, key=_ENCODINGS.index).replace("utf_8", "utf_8_sig")
+
+
+def _mixed_encodings(file: File) -> PplError:
+    """As when one program has added rows to another's file. A label would become two."""
+    with file.open() as stream:
+        odd = (
+            n for n, line in enumerate(stream, 1) if line.decode(errors="ignore").encode() != line
+        )
+        place = f"{file.name}, row {next(odd, 1)}"
+    message = "this row is not UTF-8 text, though other text in the file is"
+    return refusal(Code.MALFORMED, message, place, "type its accents again, and save all as UTF-8")
 
 
 def _not_text(name: str) -> PplError:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +14,11 @@ import polars as pl
 from ppl.data import dimensions
 from ppl.data.cells import Cells
 from ppl.data.dataset import Integers
-from ppl.data.dates import read_dates
 from ppl.data.fields import table_fields
 from ppl.data.grid import Grid, Held, TableSource
+from ppl.data.habits import Habits, is_ambiguity, survey
 from ppl.data.headers import folded
-from ppl.data.labels import Labelled, natural_sort, read_labels
+from ppl.data.labels import Labelled, read_labels
 from ppl.data.numerals import read_reals
 from ppl.data.parts import Parts, partition
 from ppl.data.problems import Code, listed, quoted, refusal
@@ -63,11 +62,11 @@ class Groups:
     def __init__(self, schema: Schema, given: Given, column: str, *, read: bool = False) -> None:
         self._schema, self._given, self._column = schema, given, column
         self.warnings: list[Diagnostic] = []
+        self.labels: list[str] = []
         having = self._tables_with_column()
         _refuse_arrays_over(schema, having)
         self._folders = None if read or len(schema.tables) > 1 else self._by_folder(*having)
         if self._folders is not None:
-            self.labels: list[str] = natural_sort(pl.Series(list(self._folders))).to_list()
             return
         self._grids = {
             name: _with_habits(table, given.tables[name].read(having.get(name, table)))
@@ -94,8 +93,9 @@ class Groups:
         """Each with a further column for it, since the model need not declare it."""
         found, names = {}, list[str]()
         for name, table in self._schema.tables.items():
-            own = next((c for c in table.columns if c.name == self._column and not c.group), None)
-            source = (own and own.source) or self._column
+            plain = {c.name: c.source or c.name for c in table.columns if not c.group}
+            alike = (own for own in plain.values() if folded(own) == folded(self._column))
+            source = plain.get(self._column) or next(alike, self._column)
             wider = replace(
                 table, columns=(*table.columns, Column(_BY, CellType("label"), table.span, source))
             )
@@ -110,19 +110,24 @@ class Groups:
         return found
 
     def _by_folder(self, name: str) -> dict[str, list[Path]] | None:
-        source, folders = self._given.tables[name], dict[str, list[Path]]()
-        for path in source.filled if isinstance(source, Parts) else ():
-            values = {folded(key): value for key, value in partition(path).items()}
-            if not (label := (values.get(folded(self._column)) or "").strip()):
-                return None
-            folders.setdefault(label, []).append(path)
-        return folders or None
+        source, column = self._given.tables[name], folded(self._column)
+        paths = source.filled if isinstance(source, Parts) else []
+        values = [{folded(k): v for k, v in partition(path).items()}.get(column) for path in paths]
+        if not (values and all(values)):
+            return None
+        span = self._schema.tables[name].span
+        cells = Cells(pl.Series(values), self._column, span, lambda i: str(paths[i].parent))
+        folders: dict[str, list[Path]] = {}
+        for path, code in zip(paths, self._codes({name: read_labels(cells)})[name], strict=True):
+            folders.setdefault(self.labels[code], []).append(path)
+        return folders
 
     def _labelled(self, table: str, column: str) -> Labelled:
         grid = self._grids[table]
         position = grid.header.found[column][0][0]
         name, span = grid.header.names[position], self._schema.tables[table].span
-        cells = Cells(grid.columns[position], name, span, grid.place(name).at_flat, grid.typed)
+        # Among codes, `NA` gets a group of its own: that changes no other group's result.
+        cells = Cells(grid.columns[position], name, span, grid.place(name).at_flat, typed=True)
         if cells.values.dtype.is_nested():
             raise refusal(
                 Code.NOT_SPLIT, f"{quoted(name)} has several values in a row", grid.source
@@ -185,14 +190,13 @@ def _refuse_arrays_over(schema: Schema, tables: dict[str, Table]) -> None:
 
 def _with_habits(table: Table, grid: Grid) -> Grid:
     """The whole file settles the decimal mark and the order of day and month, as without groups."""
-    habits: dict[str, set[str]] = {}
+    habits: Habits = {}
+    survey(table, [grid], habits)
     for field in table_fields(table, grid, habits):
-        if field.notation.points_may_group:
-            habits[""] = field.notation.marks
-        for cells in field.parts:
-            with suppress(PplError):  # the group that has the bad cell reports it
-                if field.type.kind == "date":
-                    read_dates(cells, field.notation.habits_of(cells))
-                elif field.type.kind in ("real", "int"):
-                    read_reals(cells, field.notation, whole=field.type.kind == "int")
+        for cells in field.parts if field.type.kind in ("real", "int") else ():
+            try:
+                read_reals(cells, field.notation, whole=field.type.kind == "int")
+            except PplError as error:
+                if is_ambiguity(error):  # any other bad cell is reported by its own group
+                    raise
     return replace(grid, habits=habits)

@@ -13,6 +13,7 @@ from ppl.backend.kernel import Floats
 from ppl.binding.problem import Problem
 from ppl.data.assembly import assemble_given
 from ppl.data.grid import Held
+from ppl.data.habits import is_ambiguity
 from ppl.data.problems import Code, refusal
 from ppl.data.sources import Given
 from ppl.data.stream import Stream, can_stream
@@ -28,8 +29,6 @@ from ppl.transform.free_draws import free_draws
 _PROBED_ROWS = 1 << 16
 # Rows to a class among the first. It is so low since a million classes hardly repeat that early.
 _LEAST_ALIKENESS = 1.02
-# The rest of the column may settle what a batch leaves open.
-_AMBIGUOUS = (Code.AMBIGUOUS_NUMBER, Code.AMBIGUOUS_DATE)
 
 
 def streamed(model: Model, given: Given, table: Table, cache: bool) -> BoundData | None:
@@ -41,7 +40,7 @@ def streamed(model: Model, given: Given, table: Table, cache: bool) -> BoundData
     except Obstacle:
         return None
     except PplError as error:
-        if all(found.code in _AMBIGUOUS for found in error.diagnostics):
+        if is_ambiguity(error):  # a late batch may have overturned how the early ones were read
             return None
         raise
 
