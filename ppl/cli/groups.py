@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ppl.cli.process import Process, Status, show, tell, warn
-from ppl.cli.shared import STANDARD_INPUT
+from ppl.cli.process import Process, Status, destination, show, tell, warn
 from ppl.diagnostics import Diagnostic, PplError
 
 if TYPE_CHECKING:
@@ -46,10 +45,7 @@ def run_groups(
     options: dict[str, Any],
 ) -> Status:
     from ppl.cli.progress import terminal_progress
-    from ppl.results.output import refuse_overwriting
 
-    for path in filter(None, [out, summary]):
-        refuse_overwriting(path, [*run.paths, STANDARD_INPUT])
     warn(run.warnings)
     with terminal_progress() as progress:
         fits = run.fit(progress=progress, with_draws=bool(out), **options)
@@ -61,9 +57,9 @@ def run_groups(
     with ExitStack() as later:
         later.callback(_print, fits, as_json)
         if summary and any_fitted:
-            later.callback(fits.write_summary, summary)
+            later.callback(fits.write_summary, destination(summary, fits.interrupted))
         if out and any_fitted:
-            fits.write(out)
+            fits.write(destination(out, fits.interrupted))
     return _status(fits)
 
 

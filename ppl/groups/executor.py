@@ -6,11 +6,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from importlib.util import find_spec
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-from ppl.diagnostics import Diagnostic, PplError
+from ppl.diagnostics import PplError
+from ppl.files import require_extra
 from ppl.options import thread_count
 
 _Item = TypeVar("_Item")
@@ -47,9 +47,7 @@ def executor(cluster: str | None = None, threads: int | None = None) -> Iterator
         finally:
             pool.shutdown(cancel_futures=True)
         return
-    if find_spec("distributed") is None:
-        hint = "install it with `pip install 'pplc[cluster]'`"
-        raise PplError(Diagnostic("E0706", "this needs Dask, which is not installed", hint=hint))
+    require_extra("cluster")
     from ppl.groups.cluster import connected
 
     with connected(cluster, count) as found:

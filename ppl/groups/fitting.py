@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from ppl.approximate.engines import find_engine
@@ -18,6 +17,7 @@ from ppl.data.assembly import assemble_given
 from ppl.data.problems import Code, refusal
 from ppl.data.sources import assign
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.files import inputs_of
 from ppl.groups.executor import Executor, executor
 from ppl.groups.results import GroupFits, Outcome
 from ppl.groups.shipping import Shipped
@@ -48,7 +48,7 @@ class GroupRun:
         given = assign(model.schema, data, scalars or {})
         self._model, self._column = Shipped(model, cache=cache), column
         self._groups = Groups(model.schema, given, column)
-        self.paths: list[Path] = [*(Path(source.name) for source in model.sources), *given.paths]
+        self.paths = inputs_of(model.sources, given.paths)
         self.warnings = tuple(self._groups.warnings)
         if not self._groups.labels:
             raise refusal(Code.NO_GROUPS, "the data has no rows, so there are no groups")
@@ -89,7 +89,9 @@ class GroupRun:
                 task.stop.set()
         outcomes = [done.get(label) or Outcome.of_error(label, unfinished) for label in labels]
         seconds = time.perf_counter() - self._started
-        return GroupFits(self._column, outcomes, seed, seconds, self.warnings, interrupted)
+        return GroupFits(
+            self._column, outcomes, seed, seconds, self.warnings, interrupted, self.paths
+        )
 
     def _outcomes(self, pool: Executor, task: _Task) -> Iterator[Outcome]:
         """A worker's death casts doubt on all that it held. Those groups are tried again alone."""

@@ -12,8 +12,8 @@ from typing import Any
 import polars as pl
 
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.results import output
 from ppl.results.elements import STATISTICS, unused
+from ppl.results.frames import write_table
 from ppl.results.result import Result
 from ppl.results.text import Page
 
@@ -79,9 +79,10 @@ class GroupFits(Mapping[str, dict[str, Any]]):
         seconds: float,
         warnings: Sequence[Diagnostic],
         interrupted: bool,
+        inputs: Sequence[Path],
     ) -> None:
         self.column, self.outcomes, self.seed, self.seconds = column, outcomes, seed, seconds
-        self.warnings, self.interrupted = tuple(warnings), interrupted
+        self.warnings, self.interrupted, self._inputs = tuple(warnings), interrupted, inputs
         self._results = {outcome.label: outcome.result for outcome in outcomes}
 
     def __getitem__(self, label: str) -> dict[str, Any]:
@@ -133,11 +134,11 @@ class GroupFits(Mapping[str, dict[str, Any]]):
 
     def write_summary(self, path: str | os.PathLike[str]) -> None:
         """Writes `summary` as `.csv` or `.parquet`."""
-        output.write_table(self.summary(), Path(path))
+        write_table(self.summary(), path, self._inputs)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Writes `draws` as `.csv` or `.parquet`."""
-        output.write_table(self.draws(), Path(path))
+        write_table(self.draws(), path, self._inputs)
 
     def __repr__(self) -> str:
         from ppl.groups import text
