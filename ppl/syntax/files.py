@@ -3,12 +3,10 @@
 import codecs
 import io
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ppl.diagnostics import Diagnostic, PplError, Source, did_you_mean
-from ppl.files import replacing
 from ppl.syntax import limits
 
 _INSTALLED = frozenset({"node_modules", "site-packages"})
@@ -60,20 +58,6 @@ def as_stored(text: str, like: bytes) -> bytes:
     ending = "\r\n" if like.partition(b"\n")[0].endswith(b"\r") else "\n"
     encoding = "utf-8-sig" if like.startswith(codecs.BOM_UTF8) else "utf-8"
     return text.replace("\n", ending).encode(encoding)
-
-
-def rewrite(path: Path, content: bytes) -> None:
-    """Keeps the file's permissions, and any symbolic link to it."""
-    target = path.resolve()
-    try:
-        os.close(os.open(target, os.O_WRONLY))  # A rename would replace even a read-only file.
-        with replacing(target) as temporary:
-            temporary.touch()
-            shutil.copymode(target, temporary)
-            temporary.write_bytes(content)
-    except OSError as error:
-        message = f"cannot write `{path}`: {(error.strerror or str(error)).lower()}"
-        raise PplError(Diagnostic("E0704", message)) from None
 
 
 def _unopened(name: str, error: OSError) -> Diagnostic:
