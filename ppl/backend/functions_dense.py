@@ -15,11 +15,13 @@ from ppl.ir import Node
 # In vectors. A wider strip would not fit in the registers.
 _STRIP = 12
 
+Writer = Callable[[Code, int, int, int, str, str, str], None]
+
 
 class Dense(NamedTuple):
     """`write` takes the addresses of the target and of the two `sources`."""
 
-    write: Callable[[Code, int, int, int, str, str, str], None]
+    write: Writer
     rows: int
     columns: int
     sources: tuple[Node, Node]
@@ -43,6 +45,7 @@ def recognised(update: Node, target: Node, lanes: int) -> Dense | None:
         or columns.attr <= 0
     ):
         return None
+    write: Writer
     mask = term.args[0] if term.op == "select" and ir.is_const(term.args[2], 0) else None
     term = term.args[1] if mask else term
     if term.op != "mul" or term.type is not ir.REAL or not all(map(_is_plain_read, term.args)):
@@ -51,19 +54,22 @@ def recognised(update: Node, target: Node, lanes: int) -> Dense | None:
     by_row, by_column, whole = (reads.get(indices) for indices in ((i,), (k,), (i, k)))
     if target.shape != tuple(map(ir.size_of, at)) or any(index.op != "index" for index in at):
         return None
-    if at == (i,) and whole and by_column and not mask and rows.attr % lanes == 0:
-        is_only_write = target.op == "array" and ir.dense_form(target) is not None
-        return (
-            Dense(_product, rows.attr, columns.attr, (whole.args[0], by_column.args[0]))
-            if is_only_write
-            else None
-        )
-    if by_row and mask is ir.ne(by_row, 0):
-        if at == (k,) and whole:
-            return Dense(_transposed, rows.attr, columns.attr, (by_row.args[0], whole.args[0]))
-        if at == (i, k) and by_column:
-            return Dense(_outer, rows.attr, columns.attr, (by_row.args[0], by_column.args[0]))
-    return None
+    # Such an array does not start as zeros.
+    is_set_once = target.op == "array" and ir.dense_form(target) is not None
+    is_masked = bool(by_row) and mask is ir.ne(by_row or ir.ZERO, 0)
+    if at == (i,) and is_set_once and not mask and rows.attr % lanes == 0:
+        write, first, second = _product, whole, by_column
+    elif at == (k,) and is_masked:
+        write, first, second = _transposed, by_row, whole
+    elif at == (i, k) and is_masked and not is_set_once:
+        write, first, second = _outer, by_row, by_column
+    else:
+        return None
+    return (
+        Dense(write, rows.attr, columns.attr, (first.args[0], second.args[0]))
+        if first and second
+        else None
+    )
 
 
 def _is_plain_read(node: Node) -> bool:

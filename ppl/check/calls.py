@@ -44,6 +44,7 @@ from ppl.syntax import ast
 MAX_CALL_DEPTH = 100
 # A function that calls itself more often than this is not written out.
 MAX_UNCERTAIN_CALLS, MAX_OWN_CALLS = 80, 2000
+_RAGGED_LEVELS = 3
 _UNTYPED = ("dimension", "function")
 
 
@@ -211,9 +212,10 @@ def _watch_recursion(
     is_few = (
         outermost.uncertain_calls <= MAX_UNCERTAIN_CALLS and outermost.own_calls <= MAX_OWN_CALLS
     )
-    # A loop of unknown length can end a recursion too.
-    has_fixed_loops = all(loop.axis.size.op == "const" for loop in cx.loops[len(outermost.loops) :])
-    if not (is_shallow and counts_down and is_few and has_fixed_loops):
+    # Within loops of varying lengths, each further level multiplies the size of the model.
+    sizes = (loop.axis.size for loop in cx.loops[len(outermost.loops) :])
+    is_plain = len(depths) <= _RAGGED_LEVELS or all(size.op in ("const", "input") for size in sizes)
+    if not (is_shallow and counts_down and is_few and is_plain):
         cx.lessons.recursive.add(declaration.name.span)
         raise Abandoned
 

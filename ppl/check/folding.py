@@ -13,18 +13,13 @@ from ppl.ir.model import (
     Requirement,
     Statement,
     attach_definitions,
-    expressions,
 )
-from ppl.ir.procedures import Call, Script, procedures
+from ppl.ir.procedures import Call, Script, evaluated, everywhere, procedures
 
 
 def _read_by(calls: list[Call]) -> list[ir.Node]:
-    nodes = [node for call in calls for node in (*expressions(call), *call.arguments)]
-    for procedure in procedures(calls):
-        nodes += procedure.results
-        for statement in procedure.statements:
-            nodes += [*expressions(statement), *getattr(statement, "arguments", ())]
-    return nodes
+    nodes = [node for statement in everywhere(calls) for node in evaluated(statement)]
+    return nodes + [node for procedure in procedures(calls) for node in procedure.results]
 
 
 def is_foldable(statements: list[Statement]) -> bool:

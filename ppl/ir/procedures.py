@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ppl.diagnostics import Span
-from ppl.ir.model import Check, Loop, Report, Statement, Variable
+from ppl.ir.model import Check, Loop, Report, Statement, Variable, expressions
 from ppl.ir.nodes import Node
 
 
@@ -51,6 +51,10 @@ class Script(NamedTuple):
     checks: Sequence[Check] = ()
     parameters: Sequence[Parameter] = ()
     per_turn: Sequence[tuple[Loop, Report]] = ()
+
+
+def evaluated(statement: Statement) -> list[Node]:
+    return [*expressions(statement), *(statement.arguments if isinstance(statement, Call) else ())]
 
 
 def procedures(statements: Sequence[Statement]) -> list[Procedure]:

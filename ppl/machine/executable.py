@@ -19,6 +19,13 @@ from ppl.recursion import deep_recursion
 from ppl.runtime import machine_layout as op
 
 
+class _ShortLists(Sizes):
+    """A length that only the execution knows is taken to be small."""
+
+    def of(self, size: ir.Node) -> float:
+        return 8 if size.varies else super().of(size)
+
+
 class Executable:
     """`given_shapes` are those of the row and the parameters, which a machine holds for it."""
 
@@ -48,6 +55,13 @@ class Executable:
             self._numbers[run] = len(self.blocks), len(self.blocks) + 1 if backward else 0
             self.blocks += [forward, backward] if backward else [forward]
         self.functions = Functions(self.blocks, inputs, cache=cache)
+        guesses = _ShortLists(inputs.sizes)
+        # Each block's address, and how many steps it counts for.
+        self.table = [
+            word
+            for block, address in zip(self.blocks, self.functions.addresses, strict=True)
+            for word in (address, _steps(block, guesses))
+        ]
 
         def known(size: ir.Node) -> int:
             is_data = size.op == "input" and not size.varies
@@ -90,6 +104,11 @@ class Executable:
                 *slots,
             ]
         return np.array(words, np.int64), {places[i]: i for i in self.instructions}
+
+
+def _steps(block: Forward | Backward, sizes: Sizes) -> int:
+    roots = [block.weight, *block.outputs] if isinstance(block, Forward) else []
+    return min(int(sizes.work(roots)[1] / op.OPERATIONS_IN_A_STEP), op.MAX_DEPTH)
 
 
 def _slot(cell: Cell, reader: Unit) -> int:

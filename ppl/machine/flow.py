@@ -10,10 +10,6 @@ from ppl.ir.model import Assignment, Draw, Statement, Variable, expressions
 from ppl.ir.procedures import Call, everywhere
 
 
-def evaluated(statement: Statement) -> list[Node]:
-    return [*expressions(statement), *(statement.arguments if isinstance(statement, Call) else ())]
-
-
 class Flow:
     """`unknown` are the variables, besides the drawn ones, that the data does not fix."""
 

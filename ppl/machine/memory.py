@@ -51,7 +51,7 @@ class Machine:
         self._part(registers, at.LISTS, at.LISTS_END, RESULT_WORDS, 0)
         registers[at.INPUTS] = self._take(executable.widest)
         registers[at.OUTPUTS] = self._take(at.FIRST_OUTPUT + at.OUTPUT_WIDTH * executable.widest)
-        registers[at.FUNCTIONS] = self._take(len(executable.blocks))
+        registers[at.FUNCTIONS] = self._take(len(executable.table))
         registers[at.CODE] = self._take(0)
         code, self._instructions = executable.code(registers[at.CODE], self.given)
         room = np.zeros(registers[at.CODE] + len(code) + _ALIGNMENT, np.int64)
@@ -62,9 +62,7 @@ class Machine:
         registers[at.IS_TAPED] = executable.is_taped
         self.words[list(registers)] = list(registers.values())
         self.words[registers[at.CODE] :][: len(code)] = code
-        self.words[registers[at.FUNCTIONS] :][: len(executable.blocks)] = (
-            executable.functions.addresses
-        )
+        self.words[registers[at.FUNCTIONS] :][: len(executable.table)] = executable.table
         for handle, shape in zip(
             [at.UNSET, *self.given], [(0,), *executable.given_shapes], strict=True
         ):

@@ -14,11 +14,11 @@ from ppl.data.dataset import Dataset
 from ppl.diagnostics import Diagnostic, PplError, Span
 from ppl.ir import Node
 from ppl.ir.model import DRAW_NUMBER, SEED, Assignment, Draw, Loop, Report, Statement, Variable
-from ppl.ir.procedures import Call, Procedure, Script, everywhere, procedures
+from ppl.ir.procedures import Call, Procedure, Script, evaluated, everywhere, procedures
 from ppl.machine import choices
 from ppl.machine.cells import Cell, Cells, NotYetSet, Unit
 from ppl.machine.evidence import Weighing, weighed
-from ppl.machine.flow import Flow, evaluated
+from ppl.machine.flow import Flow
 from ppl.machine.listing import Block, Instruction, Label
 from ppl.machine.mistakes import Mistakes
 from ppl.machine.outputs import Output, outputs_of

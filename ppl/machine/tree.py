@@ -9,8 +9,7 @@ from ppl import ir
 from ppl.analysis.dependence import parents, reachable, variables_read
 from ppl.ir import Node
 from ppl.ir.model import Assignment, Completeness, Draw, Loop, Requirement, Statement, Variable
-from ppl.ir.procedures import Call
-from ppl.machine.flow import evaluated
+from ppl.ir.procedures import Call, evaluated
 
 
 @dataclass(eq=False)

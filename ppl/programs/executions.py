@@ -9,6 +9,9 @@ from ppl.backend.kernel import Floats
 from ppl.machine.outputs import Output
 from ppl.results.posterior import Finding
 
+# A search counts as exact if it leaves less than this share of the posterior.
+GOOD_ENOUGH = 1e-6
+
 
 @dataclass
 class Executions:
@@ -25,6 +28,14 @@ class Executions:
     listed: bool
     findings: list[Finding] = field(default_factory=list)
     facts: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def is_approximate(self) -> bool:
+        return self.facts.get("mass_left", 0) >= GOOD_ENOUGH
+
+    @property
+    def is_exact(self) -> bool:
+        return self.listed and not self.is_approximate
 
 
 def log_total(logs: Floats) -> float:

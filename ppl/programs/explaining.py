@@ -13,8 +13,9 @@ from ppl.ir.procedures import procedures
 from ppl.machine.executable import Executable
 from ppl.machine.translation import Mode
 from ppl.programs import methods
+from ppl.programs.executions import GOOD_ENOUGH
 from ppl.programs.methods import Choice, Request
-from ppl.programs.running import GOOD_ENOUGH, script_of, step_of
+from ppl.programs.running import script_of, step_of
 from ppl.results.posterior import PlanStep
 from ppl.runtime.machine_layout import MAX_DEPTH
 

@@ -31,8 +31,6 @@ from ppl.results.posterior import CheckResult, Finding, PlanStep, Posterior, Var
 from ppl.sampling.convergence import FIRST_DRAWS
 from ppl.sampling.settings import Settings
 
-# A search that the planner chose stands if it leaves less than this share of the posterior.
-GOOD_ENOUGH = 1e-6
 _TOP_FOR_LISTS = 10
 
 
@@ -92,7 +90,7 @@ class _Run:
             with self.problem.timing("machine"):
                 found = search(executable, request.beam, steps, self._progress, is_strict=is_strict)
             left = found.facts["mass_left"]
-            if not fallback or left < GOOD_ENOUGH:
+            if not fallback or found.is_exact:
                 return choice, found
             why = f"a search may have left {left:.2g} of the posterior unlisted; {fallback[0].why}"
             choice = fallback[0]._replace(why=why)
@@ -129,6 +127,7 @@ def run_program(
         {},
         settings.seed,
         {"inference": problem.running_seconds, "running": problem.running_seconds},
+        approximate=found.is_approximate,
         log_evidence=found.log_evidence if is_proper and has_evidence else None,
     )
     # Two runs never give the same real, so only a search can count those.
@@ -171,7 +170,7 @@ def _undefined(column: Column) -> Finding:
 
 def _variable(problem: Problem, column: Column, found: Executions, chosen: np.ndarray) -> Variable:
     variable = replace(described(problem, column.report, column.values[chosen], None), exact=False)
-    if not found.listed:
+    if not found.is_exact:
         return variable
     values = column.values.reshape(len(found.shares), -1).T
     return of_cases(variable, Cases(values, np.broadcast_to(found.shares, values.shape)))
@@ -199,7 +198,9 @@ def _checks(
         value = _weighted(statistic, column.values, source.shares)
         variable = _variable(run.problem, column, source, run.resampled(source))
         values[statistic] = (
-            Estimate(value, value, value) if source.listed else sampled(statistic, value, variable)
+            Estimate(value, value, value)
+            if source.is_exact
+            else sampled(statistic, value, variable)
         )
     return tuple(judged(run.problem, check, values) for check in script.checks)
 

@@ -134,9 +134,9 @@ def _pooled(
     error = math.sqrt(max(1 / ess - 1 / count, 0)) if ess else math.inf
     executions.facts = {"particles": count, "ess": ess, "log_evidence_se": error}
     message = (
-        f"{count:,} weighted runs of the program are worth {ess:,.0f} draws from the posterior. "
+        f"{count:,} weighted runs of the program are worth {ess:,.0f} draws from the posterior."
     )
-    message += f"The log evidence has a standard error of {error:.2g}."
+    message += f" The log evidence has a standard error of {error:.2g}." * (error > 1e-6)
     advice = "The program seldom lands where the evidence is. Narrow its priors, or observe sooner."
     is_poor = ess < _LEAST_ESS
     executions.findings.append(Finding(message, advice if is_poor else None, is_poor))

@@ -62,6 +62,7 @@ def copied(m: Pointer, source: Pointer, count: int, room: int) -> int:
         m[at.STATUS] = at.NO_MEMORY
         return at.UNSET
     handle = allocate(m, room)
+    m[at.STEPS] += room // at.WORDS_IN_A_STEP
     m[handle + at.COUNT] = count
     for k in range(count):
         m[handle + k] = source[k]

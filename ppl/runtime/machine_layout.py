@@ -31,6 +31,8 @@ NEVER_FREED = 2**60
 # A frame. The slots of the file's own frame, the root, can be read from any other.
 PC, PARENT, ROOT, DEPTH, SLOTS = range(5)
 MAX_DEPTH = 1_000_000
+# Limits are in steps, not seconds, so that a seed repeats a run. Long work counts as many.
+WORDS_IN_A_STEP = OPERATIONS_IN_A_STEP = 64
 
 # An instruction is its operation, two numbers, and how many slots it reads and writes, then these.
 OPERATION, A, B, READS, WRITES, OPERANDS = range(6)

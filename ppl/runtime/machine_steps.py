@@ -54,7 +54,8 @@ def record(m: Pointer, pc: int, handles: int) -> int:
 
 @kernel
 def _call_block(m: Pointer, number: int) -> float:
-    function = m[m[at.FUNCTIONS] + number]
+    function = m[m[at.FUNCTIONS] + 2 * number]
+    m[at.STEPS] += m[m[at.FUNCTIONS] + 2 * number + 1]
     inputs, outputs = advance(m, m[at.INPUTS]), advance(m, m[at.OUTPUTS])
     weight: float = call_model(function, words_at(m[at.WORKSPACE]), inputs, outputs)
     return weight

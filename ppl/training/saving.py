@@ -9,10 +9,10 @@ import numpy as np
 from ppl.binding.problem import Problem
 from ppl.data.dataset import Dataset
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.files import inputs_of, refuse_overwriting
 from ppl.ir.model import Model
 from ppl.ir.schema import Dimension, Schema, first_key, starts_key
 from ppl.recursion import deep_recursion
-from ppl.results.output import check_writable, refuse_overwriting
 from ppl.results.posterior import Finding
 from ppl.saved.archive import creating, opening, require
 from ppl.saved.datasets import read_dataset, write_dataset
@@ -25,8 +25,7 @@ from ppl.training.trainer import Round
 def write_trained(trained: Trained, path: Path) -> None:
     problem = trained.problem
     model, dataset = problem.checked, problem.dataset
-    check_writable(path)
-    refuse_overwriting(path, [*dataset.paths, *(Path(source.name) for source in model.sources)])
+    refuse_overwriting(path, inputs_of(model.sources, dataset.paths))
     table = trained.examples.table
     if table and not is_referred_to(table, model.schema, trained):
         dataset = _without_rows(dataset, table.name)

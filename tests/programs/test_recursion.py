@@ -53,6 +53,14 @@ def test_values_computed_ahead(source, truth):
     assert fit.to_dict()["variables"]["x"]["mean"] == pytest.approx(truth)
 
 
+def test_a_simulation_does_not_reuse_what_was_computed_from_redrawn_cells():
+    source = "data rows { k: int, y: real }\n"
+    source += "for r in rows { r.k ~ Poisson(2); r.y ~ Normal(factorial(r.k), 1) }"
+    model = ppl.compile(FACTORIAL + source)
+    (found,) = errors(lambda: model.simulate({"k": [1, 3], "y": [1.0, 6.0]}))
+    assert (found.code, "recursive" in found.message) == ("E0521", True)
+
+
 def test_recursion_on_an_unknown_runs_as_a_program():
     fit = ppl.compile(FACTORIAL + "n ~ DiscreteUniform(0, 5)\nlet f = factorial(n)").fit(seed=1)
     assert fit.to_dict()["variables"]["f"]["mean"] == pytest.approx(

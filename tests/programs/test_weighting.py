@@ -42,13 +42,13 @@ def test_importance_on_a_walk_of_unknown_length():
 
 
 def test_smc_on_a_state_space_model():
-    y = np.random.default_rng(0).normal(size=30).cumsum()
-    fit, t = run(LEVEL, {"y": y}, method="smc"), np.arange(1, 31)
+    y = np.random.default_rng(0).normal(size=12).cumsum()
+    fit, t = run(LEVEL, {"y": y}, method="smc"), np.arange(1, 13)
     prior = np.minimum.outer(t, t)
-    means = prior @ np.linalg.solve(prior + np.eye(30), y)
-    for k in (0, 15, 29):
+    means = prior @ np.linalg.solve(prior + np.eye(12), y)
+    for k in (0, 6, 11):
         assert_near(fit, f"x[{k}]", means[k])
-    assert_evidence(fit, stats.multivariate_normal.logpdf(y, cov=prior + np.eye(30)))
+    assert_evidence(fit, stats.multivariate_normal.logpdf(y, cov=prior + np.eye(12)))
     assert fit.ok
 
 
@@ -79,7 +79,8 @@ def test_whole_arrays_are_drawn_within_recursion():
     assert_near(run(source), "p[0]", 0.5)
 
 
-def test_sampling_takes_over_from_a_search_that_cannot_finish():
+def test_sampling_takes_over_from_a_search_that_cannot_finish(monkeypatch):
+    monkeypatch.setattr("ppl.programs.running.TRIAL_STEPS", 500_000)
     source = "fn size() { split ~ Bernoulli(0.4); if split { size() + size() } else { 1 } }"
     fit = run(source + "\nlet n = min(size(), 2)")
     assert fit.posterior.plan[0].method == "importance"

@@ -10,7 +10,8 @@ import click
 import ppl
 from ppl.cli.inputs import Data, data_option, set_option
 from ppl.cli.process import Process, Status, show, tell, warn
-from ppl.cli.shared import PATH, STANDARD_INPUT, json_option, seed_option
+from ppl.cli.shared import PATH, json_option, seed_option
+from ppl.files import ANY, TABLE, Outputs, inputs_of
 
 
 @click.command("train")
@@ -41,14 +42,11 @@ def command(
 ) -> Status:
     """Learn the values of a model's `param`s."""
     from ppl.cli.progress import terminal_progress
-    from ppl.results.output import check_writable, refuse_overwriting
     from ppl.results.text import Page
 
-    if save:
-        check_writable(save)
+    outputs = Outputs((save, ANY))
     bound = ppl.load(model).bind(data, set=scalars, cache=not no_cache)
-    if save:
-        refuse_overwriting(save, [*bound.paths, STANDARD_INPUT])
+    outputs.spare(bound.paths)
     warn(bound.warnings)
     with terminal_progress() as progress:
         trained = bound.train(
@@ -71,17 +69,16 @@ def predict_trained(
     trained: "ppl.Trained", new: Data | None, tables: list[Path], as_json: bool, **options: Any
 ) -> Status:
     from ppl.cli.progress import terminal_progress
-    from ppl.results.output import refuse_overwriting
     from ppl.results.text import Page
 
+    outputs = Outputs(*((path, TABLE) for path in tables))
     with terminal_progress() as progress:
         given = {name: value for name, value in options.items() if value is not None}
         predictions = trained.predict(new, progress=progress, **given)
     warn(predictions.warnings)
-    texts = (Path(source.name) for source in trained.problem.checked.sources)
-    inputs = [*texts, *trained.problem.dataset.paths, *predictions.paths]
+    sources, dataset = trained.problem.checked.sources, trained.problem.dataset
+    outputs.spare([*inputs_of(sources, dataset.paths), *predictions.paths])
     for path in tables:
-        refuse_overwriting(path, [*inputs, STANDARD_INPUT])
         predictions.write_table(path)
     page = Page.for_stream(sys.stderr)
     show(json.dumps(predictions.to_dict(), allow_nan=False) if as_json else repr(predictions))
