@@ -153,7 +153,9 @@ def _string(span: Span) -> Token:
             hint = r"write a backslash as `\\`; the other escapes are `\"`, `\n` and `\t`"
             return error_token(Diagnostic("E0103", f"`\\{escape}` is not an escape", span, hint))
     pieces[1::2] = [_ESCAPES[escape] for escape in pieces[1::2]]
-    return Token(STRING, span.start, span.end, ast.Literal(span, "".join(pieces)))
+    # Labels in data get the same form.
+    text = unicodedata.normalize("NFC", "".join(pieces)).replace("\u00a0", " ")
+    return Token(STRING, span.start, span.end, ast.Literal(span, text))
 
 
 def _unreadable(group: str, span: Span) -> Diagnostic:
