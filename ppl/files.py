@@ -3,6 +3,7 @@
 import glob
 import itertools
 import os
+import re
 import stat
 import time
 from collections.abc import Collection, Iterable, Iterator
@@ -26,6 +27,7 @@ _EXTRAS = {
 }
 _EXTRA_OF_FORMAT = {".nc": "arviz", ".html": "report", ".htm": "report"}
 _STREAMS = ("input", "output", "error")
+_QUOTED_ERRNO = r"\(os error (\d+)\)"  # in errors of Polars's own
 _ABANDONED_SECONDS = 600
 _NAME_KEPT = 50  # characters, so that the longest name leaves room for a temporary one
 
@@ -174,9 +176,12 @@ def _copy_access(old: Path, new: Path) -> None:
 def _in_users_terms(path: Path) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else str(error).partition(" (os error")[0]
-        raise _unwritable(path, reason.lower()) from None
+    except Exception as error:
+        quoted = re.search(_QUOTED_ERRNO, str(error))
+        if isinstance(error, PplError) or not (quoted or isinstance(error, OSError)):
+            raise
+        number = int(quoted[1]) if quoted else getattr(error, "errno", None)
+        raise _unwritable(path, (os.strerror(number) if number else str(error)).lower()) from None
 
 
 def _unwritable(path: Path, reason: str) -> PplError:

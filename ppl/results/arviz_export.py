@@ -1,15 +1,17 @@
 """Draws in ArviZ's form: an `InferenceData` before its version 1, and a `DataTree` since."""
 
+import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl.files import require_extra
 from ppl.results.elements import Elements, unused
-from ppl.results.output import require_arviz
 from ppl.results.posterior import Axis, Posterior
 from ppl.version import VERSION
 
@@ -29,7 +31,7 @@ def to_arviz(
     variables: Sequence[Elements], posterior: Posterior, **further: Sequence[Labelled]
 ) -> Any:
     """`further` are more groups, under ArviZ's names for them."""
-    require_arviz()
+    require_extra("arviz")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # its notice of its next version
         import arviz
@@ -51,9 +53,40 @@ def to_arviz(
 
 
 def write_netcdf(exported: Any, path: Path) -> None:
-    """Draws are noise to a compressor, which would take long and gain little."""
-    is_old = type(exported).__name__ == "InferenceData"
-    exported.to_netcdf(str(path), engine="h5netcdf", **({"compress": False} if is_old else {}))
+    """Uncompressed: draws are noise to a compressor, which would take long and gain little."""
+    tree = exported.to_datatree() if type(exported).__name__ == "InferenceData" else exported
+    with _FailingLate(path, "w+") as file:
+        tree.to_netcdf(file, engine="h5netcdf")
+
+
+class _FailingLate(io.FileIO):
+    """After a write that failed, HDF5 crashes the process. So it does not get to hear of one."""
+
+    _error: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        rest = whole = memoryview(content).cast("B")
+        with self._keeping_error():
+            while rest:
+                rest = rest[super().write(rest) :]
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._keeping_error():
+            super().truncate(size)
+        return size or 0
+
+    @contextmanager
+    def _keeping_error(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._error = error.with_traceback(None)
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self._error:
+            raise self._error
 
 
 def _labelled(elements: Elements) -> Labelled:

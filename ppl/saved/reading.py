@@ -15,6 +15,7 @@ from ppl.binding.problem import Problem
 from ppl.binding.validation import validate
 from ppl.data.dataset import Array
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.files import inputs_of
 from ppl.forward.evaluation import at_draws
 from ppl.inference.reporting import described
 from ppl.inference.sample import Sample, identities
@@ -68,7 +69,8 @@ def read_fit(
         validate(problem)
         problem.use(free_draws(problem.model))
         sample = _sample(reader, problem, path)
-        return _posterior(reader, sample), sample
+        inputs = inputs_of(model.sources, [path])
+        return replace(_posterior(reader, sample), inputs=inputs), sample
 
 
 def refuse_changed(path: Path, model: Model, saved: dict[str, Any]) -> None:

@@ -12,7 +12,6 @@ from ppl.inference.sample import Sample, affordable_step, compact_values, identi
 from ppl.ir.model import Model
 from ppl.recursion import deep_recursion
 from ppl.results.elements import STATISTICS, Elements
-from ppl.results.output import check_writable, refuse_overwriting
 from ppl.results.posterior import Finding
 from ppl.results.result import Result
 from ppl.saved.archive import Writer, creating
@@ -25,8 +24,6 @@ from ppl.saved.fingerprint import fingerprint
 def write_fit(result: Result, sample: Sample, path: Path) -> None:
     problem, posterior = sample.problem, result.posterior
     model = problem.checked
-    check_writable(path)
-    refuse_overwriting(path, [*problem.dataset.paths, *(Path(s.name) for s in model.sources)])
     if not math.prod(sample.shape):
         raise PplError(Diagnostic("E0742", "the fit has no draws to save"))
     unknowns = identities(problem.model)
@@ -36,7 +33,7 @@ def write_fit(result: Result, sample: Sample, path: Path) -> None:
     if (spacing := step * posterior.stride) > 1:
         findings.append(Finding(f"To limit its size, the saved fit has one draw in {spacing:,}."))
     about = result.about_run()
-    with creating(path) as writer:
+    with creating(path, posterior.inputs) as writer:
         draws = zip(unknowns.values(), compact_values(sample, list(unknowns)), strict=True)
         writer.manifest |= {
             "model": identity_of(model),

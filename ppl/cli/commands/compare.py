@@ -9,7 +9,16 @@ import click
 import ppl
 from ppl.cli.inputs import Data, data_option, set_option
 from ppl.cli.process import Process, Status, show, tell, warn
-from ppl.cli.shared import PATH, json_option, method_option, seed_option, threads_option
+from ppl.cli.shared import (
+    PATH,
+    chains_option,
+    draws_option,
+    json_option,
+    method_option,
+    seed_option,
+    threads_option,
+    warmup_option,
+)
 
 
 @click.command("compare")
@@ -31,10 +40,9 @@ from ppl.cli.shared import PATH, json_option, method_option, seed_option, thread
     "--refit", is_flag=True, help="Fits again without each unit whose score is unreliable."
 )
 @method_option
-@click.option("--chains", type=int, default=4, metavar="N", help="How many chains.  [default: 4]")
-@click.option(
-    "--draws", type=int, metavar="N", help="Draws a chain.  [default: until the diagnostics pass]"
-)
+@chains_option
+@draws_option
+@warmup_option
 @seed_option
 @threads_option
 @json_option
@@ -99,7 +107,9 @@ def _bound(
     """A model is spared the tables and the scalars that only others declare."""
     paths = [p for item in data for p in (item.values() if isinstance(item, dict) else [item])]
     if len(models) > 1 and any(isinstance(p, Path) and _is_pipe(p) for p in paths):
-        raise click.UsageError("each model reads the data afresh, so give a file and not a pipe")
+        raise click.UsageError(
+            "each model reads the data afresh, so give a file and not a named pipe"
+        )
     declared = {name: {*m.schema.tables, *m.schema.values} for name, m in models.items()}
     bound = {}
     for name, model in models.items():
@@ -112,4 +122,5 @@ def _bound(
 
 
 def _is_pipe(path: Path) -> bool:
-    return path == Path("-") or (os.path.exists(path) and path.is_fifo())
+    """What comes on standard input, or from the shell's `<(...)`, is kept for the next model."""
+    return os.path.exists(path) and path.is_fifo() and not path.is_relative_to("/dev")

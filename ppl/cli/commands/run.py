@@ -11,13 +11,19 @@ from ppl.cli.inputs import Data, data_option, set_option
 from ppl.cli.process import Process, Status, warn
 from ppl.cli.shared import (
     PATH,
-    STANDARD_INPUT,
+    chains_option,
+    draws_option,
     given_option,
     json_option,
     method_option,
+    no_cache_option,
+    out_option,
+    report_option,
     seed_option,
     threads_option,
+    warmup_option,
 )
+from ppl.files import ANY, DRAWS, PAGE, TABLE, Outputs
 from ppl.sampling.settings import METRICS
 
 
@@ -30,13 +36,9 @@ from ppl.sampling.settings import METRICS
     "--query", multiple=True, metavar="EXPR", help="An extra value to report. Repeatable."
 )
 @method_option
-@click.option("--chains", type=int, default=4, metavar="N", help="How many chains.  [default: 4]")
-@click.option(
-    "--draws", type=int, metavar="N", help="Draws a chain.  [default: until the diagnostics pass]"
-)
-@click.option(
-    "--warmup", type=int, metavar="N", help="Warm-up iterations a chain.  [default: until adapted]"
-)
+@chains_option
+@draws_option
+@warmup_option
 @seed_option
 @threads_option
 @click.option(
@@ -50,7 +52,7 @@ from ppl.sampling.settings import METRICS
 @click.option("--beam", type=int, metavar="N", help="Searches with a beam of this width.")
 @click.option("--top", type=int, metavar="K", help="Lists the likeliest results.")
 @json_option
-@click.option("--out", type=PATH, metavar="FILE", help="Writes the draws: .parquet, .csv or .nc.")
+@out_option
 @click.option(
     "--summary", type=PATH, metavar="FILE", help="Writes every element's summary: .csv or .parquet."
 )
@@ -60,8 +62,8 @@ from ppl.sampling.settings import METRICS
 )
 @click.option("--checkpoint", type=PATH, metavar="FILE", help="Saves the run, or resumes it.")
 @click.option("--save", type=PATH, metavar="FIT", help="Saves the fit, for predict and compare.")
-@click.option("--report", type=PATH, metavar="FILE", help="Writes a page with plots: .html.")
-@click.option("--no-cache", is_flag=True, help="Compiles the model afresh.")
+@report_option
+@no_cache_option
 @click.pass_obj
 def command(
     process: Process,
@@ -82,32 +84,18 @@ def command(
 ) -> Status:
     """Infer, then print a summary and a verdict."""
     from ppl.cli.progress import terminal_progress
-    from ppl.report.destination import check_page
-    from ppl.results.output import (
-        SUMMARY_FORMATS,
-        check_destination,
-        check_writable,
-        refuse_overwriting,
-        refuse_sharing,
-    )
 
-    if out:
-        check_destination(out)
-    if summary:
-        check_destination(summary, SUMMARY_FORMATS)
-    if save:
-        check_writable(save)
-    if report:
-        check_page(report)
-    refuse_sharing(out, summary, save, report, options["checkpoint"])
+    outputs = Outputs(
+        (out, DRAWS), (summary, TABLE), (save, ANY), (report, PAGE), (options["checkpoint"], ANY)
+    )
     loaded = ppl.load(model, given=given, query=query)
     if by is not None:
         refuse_with_groups(out, save=save, report=report, checkpoint=options["checkpoint"])
         groups = loaded.groups(by, data, set=scalars, cache=not no_cache)
+        outputs.spare(groups.paths)
         return run_groups(groups, process, as_json, out, summary, options)
     bound = loaded.bind(data, set=scalars, cache=not no_cache)
-    for path in filter(None, [out, summary, save, report]):
-        refuse_overwriting(path, [*bound.paths, STANDARD_INPUT])
+    outputs.spare(bound.paths)
     # The model's own warnings are of what cannot be run, which the fit refuses.
     warn(bound.warnings)
 
