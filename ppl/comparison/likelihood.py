@@ -12,6 +12,7 @@ import numpy as np
 from ppl import ir
 from ppl.analysis.dependence import reachable
 from ppl.analysis.jumps import jumps
+from ppl.analysis.kinds import why_not_drawable
 from ppl.analysis.terms import Obstacle, Term, connected
 from ppl.backend.kernel import Floats
 from ppl.comparison import continuous, discrete, quadrature
@@ -30,6 +31,7 @@ from ppl.transform.joint import Joint
 
 # Sums and integrals leave little Monte Carlo error, so costly ones can do with fewer draws.
 _AFFORDABLE_TERMS, _FEWEST_DRAWS = 5e8, 1000
+_PROBES = 100
 _FLAT = ("Flat", "HalfFlat")
 
 
@@ -90,6 +92,24 @@ class Likelihood:
             wanted = ir.tabulate([offset], ir.substitute(self._value, {self._unit: unit}))
         for (block,) in draws.blocks([wanted]):
             yield block
+
+    @deep_recursion()
+    def vetoes(self, draws: Evaluator) -> tuple[list[Variable], Integers]:
+        """The unknowns that are kept as drawn though the density jumps in them, and the units that
+        rule out some of their values. No draw has those, so the weights miss that they count."""
+        stepped = jumps([term for term in self._joint.terms if self._seen_in(term)])
+        suspects = [
+            variable
+            for variable in self._joint.dependence.unknowns([self._value])
+            if (variable.type is not ir.REAL or variable in stepped)
+            and not why_not_drawable(variable)
+        ]
+        is_ruled_out = np.zeros(self.units.size, bool)
+        if suspects:
+            from_prior = draws.forgetting(suspects, spread(self._sample, _PROBES))
+            for block in self.blocks(from_prior, range(self.units.size)):
+                is_ruled_out |= (block == -math.inf).any(axis=0)
+        return suspects, np.flatnonzero(is_ruled_out)
 
     def _seen_in(self, term: Term) -> Seen | None:
         origin = term.origin.observation if isinstance(term.origin, Requirement) else term.origin

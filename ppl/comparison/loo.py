@@ -49,6 +49,8 @@ class Loo:
         for _ in range(_FURTHER_TRIES):
             if not self._try_again(fit, points, draws):
                 break
+        self._vetoed, self._vetoing = likelihood.vetoes(draws)
+        self.pareto_k[self._vetoing] = math.inf
         for unit in self.unreliable if refit else ():
             self._refit(fit, points, unit)
         self.elpd, self.se = float(self.pointwise.sum()), standard_error(self.pointwise)
@@ -96,13 +98,22 @@ class Loo:
         if not math.isfinite(self.elpd):
             unit = self._units.label(int(np.argmin(np.isfinite(self.pointwise))))
             yield Finding(f"Some draws give `{unit}` no probability at all.", fatal=True)
-        elif len(some := self.unreliable):
+            return
+        if len(some := np.intersect1d(self.unreliable, self._vetoing)):
+            names = ", ".join(f"`{variable.name}`" for variable in self._vetoed)
+            yield Finding(
+                f"The score may be too high for {len(some):,} of {self._units.size:,} units, such "
+                f"as `{self._units.label(int(some[0]))}`, which rule out some values of {names}.",
+                "`--refit` fits the model again without each." * (not refit),
+                fatal=True,
+            )
+        if len(some := np.setdiff1d(self.unreliable, self._vetoing)):
             worst = some[np.argsort(-self.pareto_k[some])][:_LISTED].tolist()
             listed = ", ".join(
                 f"`{self._units.label(u)}` (k = {self.pareto_k[u]:.2f})" for u in worst
             )
             advice = "Look at them for mistakes, or try a model with heavier tails."
-            advice = advice if self.pareto_k.max() >= _HIGHEST_K else "Take more draws."
+            advice = advice if self.pareto_k[some].max() >= _HIGHEST_K else "Take more draws."
             yield Finding(
                 f"The score is unreliable for {len(some):,} of {self._units.size:,} units, which "
                 f"the fit leans on heavily: {listed}.",

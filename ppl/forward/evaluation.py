@@ -67,6 +67,15 @@ class Evaluator:
         }
         self.resolve = Resolver(self._assignments, formulas, arrange=self._arranged)
 
+    def forgetting(self, variables: Collection[Variable], numbers: Integers) -> "Evaluator":
+        """One for these draws, in which the `variables` are drawn forward too."""
+        known = {v: places for v, places in self._known.items() if v not in variables}
+        other = Evaluator(
+            self.problem, numbers, known, self._fetch, threads=self._threads, cells=self._cells
+        )
+        other._fetched |= self._fetched
+        return other
+
     def _is_whole(self, variable: Variable) -> bool:
         places = self._known[variable]
         return places is None or bool((places >= 0).all())

@@ -241,6 +241,17 @@ def test_a_support_that_the_data_pushes_out_is_not_trusted():
     assert not score.ok and "`top`" in score.findings[-1].message
 
 
+@pytest.mark.parametrize("start", ["Poisson(3)", "Exponential(0.3)"])
+def test_a_row_that_rules_out_values_of_an_unknown_is_refitted(start):
+    model = f"data rows {{ t: int, seen: bool }}\nstart ~ {start}\n"
+    model += "for r in rows { r.seen ~ Bernoulli(if r.t >= start { 0.5 } else { 0 }) }"
+    fit = ppl.compile(model).fit({"t": [2, 9], "seen": [True, True]}, seed=1)
+    assert "rule out" in fit.loo().findings[-1].message
+    prior = stats.poisson(3) if "Poisson" in start else stats.expon(scale=1 / 0.3)
+    score = fit.loo(refit=True)
+    assert score.pointwise == pytest.approx(np.log(0.5 * prior.cdf([2, 9]) / prior.cdf(9)), abs=0.1)
+
+
 def test_units_that_weights_cannot_reach_are_refitted():
     fit = ppl.compile(TABLE + "mu ~ Normal(0, 2)\nrows.y ~ Normal(mu, 1)").fit(
         {**ROWS, "g": np.where(GROUPS < 2, "few", "most")}, seed=1

@@ -25,7 +25,10 @@ def conditional(covariance, values, wanted, given):
 def left_out(covariance, values, units):
     everything = np.arange(len(values))
     laws = [conditional(covariance, values, u, np.setdiff1d(everything, u)) for u in units]
-    return [stats.multivariate_normal(*law).logpdf(values[u]) for law, u in zip(laws, units)]
+    return [
+        stats.multivariate_normal(*law).logpdf(values[u])
+        for law, u in zip(laws, units, strict=True)
+    ]
 
 
 def test_counts_with_exposures_and_a_reporting_step():
@@ -73,7 +76,7 @@ def test_shuffled_autoregressive_series_with_a_shared_trend_on_the_log_scale():
         }""")
     random = np.random.default_rng(2)
     cells = [(s, w) for s, weeks in (("b", 11), ("c", 8), ("a", 2)) for w in range(weeks)]
-    site, week = map(np.array, zip(*random.permutation(np.array(cells, object))))
+    site, week = map(np.array, zip(*random.permutation(np.array(cells, object)), strict=True))
     covariance = (site[:, None] == site) * 0.8 ** np.abs(week[:, None] - week)
     covariance += 0.01 * np.outer(week, week) + 0.25 * np.eye(len(week))
     logs = random.multivariate_normal(np.zeros(len(week)), covariance)
