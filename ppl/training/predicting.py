@@ -10,6 +10,7 @@ import numpy as np
 from ppl.binding.problem import Problem
 from ppl.data.dataset import Dataset
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.files import inputs_of
 from ppl.ir.model import Report
 from ppl.ir.schema import column_key, missing_key, starts_key
 from ppl.machine.memory import Machine, interruptibly
@@ -82,7 +83,7 @@ def predict(
         accuracy,
         rows.unseen,
         dataset.warnings,
-        dataset.paths,
+        inputs_of((), (*trained.inputs, *dataset.paths)),
     )
 
 

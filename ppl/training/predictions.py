@@ -15,7 +15,7 @@ from ppl.backend.kernel import Floats
 from ppl.diagnostics import Diagnostic
 from ppl.programs.top import Outcome, as_text
 from ppl.results.elements import unused
-from ppl.results.output import write_table
+from ppl.results.frames import write_table
 from ppl.results.report import paragraphs
 from ppl.results.text import Page
 from ppl.training.new_rows import Unseen
@@ -69,7 +69,7 @@ class Predictions:
 
     def write_table(self, path: str | os.PathLike[str]) -> None:
         """As `.csv` or `.parquet`."""
-        write_table(self.table(), Path(path))
+        write_table(self.table(), path, self.paths)
 
     def notes(self, page: Page) -> str:
         notes = [

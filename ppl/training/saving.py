@@ -9,7 +9,6 @@ import numpy as np
 from ppl.binding.problem import Problem
 from ppl.data.dataset import Dataset
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.files import inputs_of, refuse_overwriting
 from ppl.ir.model import Model
 from ppl.ir.schema import Dimension, Schema, first_key, starts_key
 from ppl.recursion import deep_recursion
@@ -25,11 +24,10 @@ from ppl.training.trainer import Round
 def write_trained(trained: Trained, path: Path) -> None:
     problem = trained.problem
     model, dataset = problem.checked, problem.dataset
-    refuse_overwriting(path, inputs_of(model.sources, dataset.paths))
     table = trained.examples.table
     if table and not is_referred_to(table, model.schema, trained):
         dataset = _without_rows(dataset, table.name)
-    with creating(path) as writer:
+    with creating(path, trained.inputs) as writer:
         writer.manifest |= {
             "model": identity_of(model),
             "data": write_dataset(writer, dataset),

@@ -15,6 +15,7 @@ import numpy as np
 
 from ppl.backend.kernel import Floats
 from ppl.binding.problem import Problem
+from ppl.files import inputs_of
 from ppl.options import check_options
 from ppl.progress import Progress, Silent
 from ppl.results.posterior import Finding
@@ -59,6 +60,7 @@ class Trained:
     def __init__(self, problem: Problem, free: Sequence[Floats], record: Record) -> None:
         self.problem, self.free, self.record = problem, free, record
         self.examples = examples_of(problem)
+        self.inputs = inputs_of(problem.checked.sources, problem.dataset.paths)
 
     @functools.cached_property
     def _values(self) -> dict[str, Floats]:

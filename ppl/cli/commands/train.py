@@ -1,4 +1,4 @@
-"""`pplc train`, and what `pplc predict` does with a trained model."""
+"""`pplc train`."""
 
 import json
 import sys
@@ -9,9 +9,9 @@ import click
 
 import ppl
 from ppl.cli.inputs import Data, data_option, set_option
-from ppl.cli.process import Process, Status, show, tell, warn
-from ppl.cli.shared import PATH, json_option, seed_option
-from ppl.files import ANY, TABLE, Outputs, inputs_of
+from ppl.cli.process import Process, Status, destination, show, tell, warn
+from ppl.cli.shared import PATH, json_option, no_cache_option, seed_option
+from ppl.files import ANY, Outputs
 
 
 @click.command("train")
@@ -27,7 +27,7 @@ from ppl.files import ANY, TABLE, Outputs, inputs_of
 @seed_option
 @json_option
 @click.option("--save", type=PATH, metavar="FIT", help="Saves the trained model, for predict.")
-@click.option("--no-cache", is_flag=True, help="Compiles the model afresh.")
+@no_cache_option
 @click.pass_obj
 def command(
     process: Process,
@@ -55,35 +55,11 @@ def command(
     process.finish_despite_interrupt()
     try:
         if save:
-            trained.save(save)
+            trained.save(destination(save, trained.record.interrupted))
     finally:
         show(json.dumps(trained.to_dict(), allow_nan=False) if as_json else repr(trained))
         if as_json:
             tell(trained.verdict(Page.for_stream(sys.stderr)))
     if trained.record.interrupted:
         return Status.INTERRUPTED
-    return Status.FINE if trained.ok else Status.UNTRUSTED
-
-
-def predict_trained(
-    trained: "ppl.Trained", new: Data | None, tables: list[Path], as_json: bool, **options: Any
-) -> Status:
-    from ppl.cli.progress import terminal_progress
-    from ppl.results.text import Page
-
-    outputs = Outputs(*((path, TABLE) for path in tables))
-    with terminal_progress() as progress:
-        given = {name: value for name, value in options.items() if value is not None}
-        predictions = trained.predict(new, progress=progress, **given)
-    warn(predictions.warnings)
-    sources, dataset = trained.problem.checked.sources, trained.problem.dataset
-    outputs.spare([*inputs_of(sources, dataset.paths), *predictions.paths])
-    for path in tables:
-        predictions.write_table(path)
-    page = Page.for_stream(sys.stderr)
-    show(json.dumps(predictions.to_dict(), allow_nan=False) if as_json else repr(predictions))
-    for text in filter(
-        None, [predictions.notes(page) * as_json, trained.verdict(page) * (not trained.ok)]
-    ):
-        tell(text)
     return Status.FINE if trained.ok else Status.UNTRUSTED
