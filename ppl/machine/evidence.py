@@ -26,8 +26,8 @@ class Weighing(NamedTuple):
 def weighed(
     leaves: Sequence[Leaf], cells: Cells, flow: Flow, mistakes: Mistakes, *, is_certain: bool
 ) -> Weighing:
-    """`is_certain` says that every execution gets here. What follows evidence that rules an
-    execution out can have no fault in it."""
+    """`is_certain` is false within a procedure, which chance may never call. What follows evidence
+    that rules an execution out can have no fault in it."""
     alive, weight, fault, shown = ir.TRUE, ir.const(0.0), NO_FAULT, ir.NAN
     for leaf in leaves:
         statement, indices = leaf.statement, [loop.index for loop in leaf.loops]
@@ -40,9 +40,8 @@ def weighed(
         holds = ir.TRUE
         if isinstance(statement, Requirement):
             each = ir.implies(guard, statement.condition)
-            is_reached = statement.code in _OF_ARGUMENTS or (
-                is_certain and flow.is_fixed(statement.guard)
-            )
+            is_always = is_certain and flow.is_fixed(statement.guard, *statement.indices)
+            is_reached = is_always or statement.code in _OF_ARGUMENTS
             if is_reached and flow.is_fixed(statement.condition):
                 own = ir.select(ir.eq(own, NO_FAULT), mistakes.unless(each, statement), own)
                 offender = over("min", ir.select(each, ir.INF, ir.real(statement.shown or ir.NAN)))
@@ -55,14 +54,9 @@ def weighed(
             assert isinstance(statement, Observation | Factor)
             term = statement.value if isinstance(statement, Factor) else statement.law.logpdf
             weight = ir.add(weight, over("add", ir.masked(guard, term)))
-        own = first(
-            [over("min", own), *(cells.resolved(mistakes.faults.of(i.args)) for i in indices[:1])]
-        )
-        fault = (
-            ir.select(ir.and_(alive, ir.eq(fault, NO_FAULT)), own, fault)
-            if own is not NO_FAULT
-            else fault
-        )
+        of_length = mistakes.faults.of(indices[0].args if indices else ())
+        if (own := first([over("min", own), cells.resolved(of_length)])) is not NO_FAULT:
+            fault = ir.select(ir.and_(alive, ir.eq(fault, NO_FAULT)), own, fault)
         alive = ir.and_(alive, holds)
     return Weighing(ir.select(alive, weight, ir.MINUS_INF), fault, shown)
 

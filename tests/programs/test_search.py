@@ -111,6 +111,12 @@ MEANS = {
         "fn f() { k ~ Bernoulli(0.25); 1 + sum(f() for i in 0..k) }\nlet x = f()",
         4 / 3,
     ),
+    "fixed evidence in a loop that may be empty": (
+        """data no: bool = false
+        x ~ DiscreteUniform(0, 2)
+        for i in 0..x { c ~ Bernoulli(0.5); observe no }""",
+        0.0,
+    ),
     "calls in a generator": (GEOMETRIC + "let x = sum(tries(0.9) for i in 0..3)", 1 / 3),
     "calls over an array": (
         GEOMETRIC.replace("(p) {", "(p: real) {") + "let x = sum(tries([0.9, 0.8]))",
