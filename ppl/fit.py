@@ -24,6 +24,14 @@ class Fit(Result):
         super().__init__(posterior, threads)
         self.sample, self.threads = sample, threads
 
+    def array(self, name: str) -> Any:
+        """A variable's draws as an xarray `DataArray`, with its dimensions and their labels."""
+        from ppl.results.arviz_export import to_arviz
+
+        exported = to_arviz([self._find(name).stored().as_list()], self.posterior)
+        (array,) = exported["posterior"].data_vars.values()
+        return array
+
     def loo(self, leave_out: str | None = None, *, refit: bool = False) -> "Loo":
         """How well the model predicts each row, or each group of a dimension, from the rest."""
         from ppl.comparison.loo import loo
