@@ -19,19 +19,11 @@ import ppl
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-WALKED = [
-    "README.md",
-    "docs/tutorial.md",
-    "docs/python.md",
-    "docs/inference.md",
-    "docs/simulation.md",
-    "docs/prediction.md",
-    "docs/saved-fits.md",
-    "docs/experiments.md",
-    "docs/testing.md",
-]
-WALKED += ["docs/comparison.md", "docs/report.md"]
-WALKED += ["docs/approximations.md", "docs/large.md", "docs/extending.md", "docs/decisions.md"]
+_WALKED_DOCS = """
+    approximations comparison decisions experiments extending inference large prediction python
+    report saved-fits simulation testing training tutorial
+"""
+WALKED = ["README.md", *(f"docs/{name}.md" for name in _WALKED_DOCS.split())]
 FENCE = re.compile(r"^(?:<!-- data: (\S+) -->\n)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
 
 
