@@ -5,6 +5,7 @@ The library `name` is the module `ppl.runtime.<name>`. It declares, for instance
 """
 
 import ctypes
+import functools
 import json
 import os
 import re
@@ -59,7 +60,7 @@ class Library:
         result, arguments = parse_signature(self._signatures[function])
         prototype = ctypes.CFUNCTYPE(
             None if result == "void" else _SCALARS[result],
-            *(_Pointer(a[:-1]) if a.endswith("*") else _SCALARS[a] for a in arguments),  # type: ignore[arg-type]
+            *(_pointer(a[:-1]) if a.endswith("*") else _SCALARS[a] for a in arguments),  # type: ignore[arg-type]
         )
         return prototype(self.address(function))
 
@@ -76,6 +77,8 @@ class _Pointer:
         return ctypes.c_void_p.from_param(value)
 
 
+# One for each type, since ctypes keeps for ever each prototype that it has not seen before.
+_pointer = functools.cache(_Pointer)
 _loaded: dict[str, Library] = {}
 _locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
