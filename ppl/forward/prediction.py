@@ -210,6 +210,9 @@ def _is_over(table: str, variable: Variable) -> bool:
 def _whole(target: Target, chains: int, blocks: Iterable[Floats] | None = None) -> Floats:
     present, count = target.present, len(target.evaluator.numbers)
     refuse_excess([(target.report, present.size)], count)
-    draws = np.zeros((count, *present.shape))
-    draws[:, present] = np.concatenate(list(blocks or target.blocks()), axis=1)
+    draws, places = np.zeros((count, present.size)), np.flatnonzero(present)
+    for block in blocks or target.blocks():
+        own, places = np.split(places, [block.shape[1]])
+        is_unbroken = own[-1] - own[0] < len(own)
+        draws[:, slice(own[0], own[-1] + 1) if is_unbroken else own] = block
     return draws.reshape(chains, count // chains, *present.shape)

@@ -16,7 +16,7 @@ from ppl.ir.model import Model, Variable
 Identity = tuple[str, int]
 
 MOST_VALUES, _FEWEST_DRAWS = 1 << 27, 100
-_PIECE_VALUES = 1 << 24
+_PIECE_VALUES = 1 << 22
 
 
 def identities(model: Model) -> dict[Variable, Identity]:
@@ -62,22 +62,22 @@ def _count(sample: Sample, variables: Sequence[Variable]) -> int:
 def compact_values(sample: Sample, variables: Sequence[Variable]) -> list[NDArray[Any]]:
     """As `values`, with whole numbers in as few bytes as they need, even on the way."""
     length, pieces = sample.shape[1], math.ceil(_count(sample, variables) / _PIECE_VALUES)
-    step = max(math.ceil(length / max(pieces, 1)), 1)
-    parts = (
-        [sample.part(slice(k, k + step)) for k in range(0, length, step)]
-        if pieces > 1
-        else [sample]
-    )
-    blocks = [
-        [
-            x if v.type is ir.REAL else narrowed(x)
-            for v, x in zip(variables, part.values(variables), strict=True)
-        ]
-        for part in parts
-    ]
-    return [
-        own[0] if len(own) == 1 else np.concatenate(own, 1) for own in zip(*blocks, strict=True)
-    ]
+    if pieces <= 1:
+        return _compact(sample, variables)
+    step = math.ceil(length / pieces)
+    wholes: dict[Variable, NDArray[Any]] = {}
+    for start in range(0, length, step):
+        draws = slice(start, start + step)
+        for variable, x in zip(variables, _compact(sample.part(draws), variables), strict=True):
+            whole = wholes[variable] if start else np.zeros((len(x), length, *x.shape[2:]), x.dtype)
+            wholes[variable] = whole.astype(np.promote_types(whole.dtype, x.dtype), copy=False)
+            wholes[variable][:, draws] = x
+    return [wholes[variable] for variable in variables]
+
+
+def _compact(sample: Sample, variables: Sequence[Variable]) -> list[NDArray[Any]]:
+    pairs = zip(variables, sample.values(variables), strict=True)
+    return [x if variable.type is ir.REAL else narrowed(x) for variable, x in pairs]
 
 
 def narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
