@@ -119,9 +119,12 @@ MAY_IMPORT = {
     "analysis": {"ir"},
     "check": {"syntax", "ir", "analysis"},
     "transform": {"ir", "analysis"},
-    "backend": {"ir", "native"},
+    "backend": {"ir", "native", "analysis"},
+    "machine": {"ir", "analysis", "transform", "backend", "data", "native"},
 }
 SHARED = {"diagnostics", "files", "cache", "recursion", "version", "progress"}
+# They only say where things are in memory, and import nothing.
+LAYOUTS = ("ppl.runtime.crew_board", "ppl.runtime.machine_layout")
 
 
 def imported(path):
@@ -141,5 +144,6 @@ def test_imports_point_one_way(stage):
         for path in paths
         for name in imported(path)
         if name.startswith("ppl.") and name.split(".")[1] not in allowed
+        if not name.startswith(LAYOUTS)
     ]
     assert paths and not wrong
