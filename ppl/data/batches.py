@@ -22,9 +22,9 @@ from ppl.data.grid import Grid, TableSource
 from ppl.data.habits import Habits, converted_batches
 from ppl.data.labels import EMPTY_MARKS, read_labels
 from ppl.data.numerals import (
-    ASSUMED,
     ONE_MARK,
     Notation,
+    has_assumed,
     read_integers,
     read_reals,
     read_truths,
@@ -37,7 +37,9 @@ from ppl.diagnostics import Diagnostic
 from ppl.ir.schema import CellKind, CellType, Column, Table
 
 Kind = Literal["real", "int", "bool", "number", "date", "label", "text"]
-_DECLARED: dict[Kind, CellKind] = {"real": "real", "int": "int", "bool": "bool", "number": "real"}
+_DECLARED: dict[Kind, CellKind] = {
+    "real": "real", "int": "int", "bool": "bool", "number": "real", "date": "date",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ def typed_batches(
 
 def refuse_unlike_marks(parts: Mapping[str, Habits]) -> None:
     """For the files of one table that were each read by themselves."""
-    guessed = (name for name, habits in parts.items() if {ASSUMED} in habits.values())
+    guessed = (name for name, habits in parts.items() if has_assumed(habits))
     shown = (name for name, habits in parts.items() if any("," in own for own in habits.values()))
     if (doubtful := next(guessed, None)) and (other := next(shown, None)):
         message = f"numbers such as `1.234` could be decimals here, or thousands as in {other}"

@@ -21,6 +21,7 @@ STANDARD_INPUT = Path("-")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 _SUFFIXES = (*_TEXT_SUFFIXES, ".json", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
 _GLANCE_BYTES = 1 << 16
+_DESCRIPTORS = ("/dev/fd/", "/dev/stdin", "/proc/self/fd/")
 _MOST_PIPES = 8
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -53,9 +54,9 @@ def is_empty_text(path: Path) -> bool:
     return not is_parquet(path) and path.is_file() and not path.stat().st_size
 
 
-def open_file(path: Path) -> list[TableSource] | dict[str, Any]:
+def open_file(path: Path, name: str | None = None) -> list[TableSource] | dict[str, Any]:
     """The tables that a file holds (a workbook may have several), or a JSON file's object."""
-    file, title = _found(path), file_title(path)
+    file, title = _found(path, name or file_name(path)), file_title(path)
     with file.open() as stream:
         start = stream.read(_GLANCE_BYTES)
     if is_parquet(path) or (
@@ -82,12 +83,11 @@ def open_file(path: Path) -> list[TableSource] | dict[str, Any]:
     return [source]
 
 
-def _found(path: Path) -> File:
-    name = file_name(path)
+def _found(path: Path, name: str) -> File:
     try:
         if path == STANDARD_INPUT:
             return File(name, _standard_input(sys.stdin.buffer))
-        if path.is_relative_to("/dev") and path.is_fifo():
+        if str(path).startswith(_DESCRIPTORS) and path.is_fifo():
             return File(name, _unnamed_pipe(path, path.stat().st_ino))
         with path.open("rb") as stream:
             return File(

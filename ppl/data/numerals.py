@@ -15,7 +15,7 @@ from ppl.data.problems import Code
 
 LARGEST_INTEGER = 2**53 - 1
 # The habit of a column whose marks were taken for decimal points, with no cell to show it.
-ASSUMED = "?"
+_ASSUMED = "?"
 ONE_MARK = "use one decimal mark throughout, and no thousands separators"
 
 _SPACERS = "[ \u00a0\u2009\u202f'’]"
@@ -56,13 +56,17 @@ def _point_habit(text: pl.Series) -> set[str]:
         dotted = trimmed(cells.filter(cells.str.contains(".", literal=True)))
         if not dotted.str.contains(_POINT_GROUPS).all():
             return {"."}
-    return {ASSUMED} if len(dotted) else set()
+    return {_ASSUMED} if len(dotted) else set()
+
+
+def has_assumed(habits: dict[str, set[str]]) -> bool:
+    return any(_ASSUMED in own and "." not in own for own in habits.values())
 
 
 def _points_look_grouped(text: pl.Series, separator: str | None) -> bool:
     """Whoever writes decimals does not write both `2.500` and `750`. Commas between the cells
     show a locale with decimal points."""
-    if separator == "," or _point_habit(text) != {ASSUMED}:
+    if separator == "," or _point_habit(text) != {_ASSUMED}:
         return False
     signs = (r"\.\d+\.", r"0\s*$", r"[1-9]")
     dotted = text.str.contains(".", literal=True)
@@ -168,8 +172,8 @@ def _read_spelled(cells: Cells, notation: Notation, whole: bool) -> Reals:
             "if the value is missing, leave the cell empty or write NA",
         )
     habits = notation.habits_of(cells)
-    marks = notation.marks_in(readings) | habits - {ASSUMED}
-    if any(own == {ASSUMED} for own in notation.habits.values()):
+    marks = notation.marks_in(readings) | habits - {_ASSUMED}
+    if has_assumed(notation.habits):
         complaint = "puts in doubt the numbers above it, which were read with a decimal point"
         cells.refuse(Code.AMBIGUOUS_NUMBER, readings.only_comma, complaint, ONE_MARK, most=1)
     if len(marks) == 2:
@@ -183,7 +187,7 @@ def _read_spelled(cells: Cells, notation: Notation, whole: bool) -> Reals:
     if not (marks or readings.has_comma.any()) and readings.only_point.any():
         marks = {"."}  # a sheet's true numbers
     marks = marks or notation.marks
-    habits |= marks or {ASSUMED}
+    habits |= marks
     if marks == {"."}:
         return numbers
     if marks == {","}:
@@ -204,6 +208,7 @@ def _read_spelled(cells: Cells, notation: Notation, whole: bool) -> Reals:
         "if the mark is a decimal one, add a 0 to the end of this number",
         most=1,
     )
+    habits |= marks or {_ASSUMED}
     return numbers
 
 

@@ -99,6 +99,7 @@ def partition(path: Path) -> dict[str, str | None]:
 class Parts:
     def __init__(self, name: str, title: str | None, paths: Sequence[Path]) -> None:
         self.name, self.title, self.paths = name, title, tuple(paths)
+        self._folder = Path.cwd()  # a worker, or a later call, may be in another
 
     def header(self, table: Table) -> Header:
         return self._parts[0].header(table)
@@ -123,11 +124,12 @@ class Parts:
     @cached_property
     def filled(self) -> list[Path]:
         """Spark writes a text file of no bytes for a part with no rows."""
-        return [path for path in self.paths if not formats.is_empty_text(path)] or [self.paths[0]]
+        filled = [path for path in self.paths if not formats.is_empty_text(self._folder / path)]
+        return filled or [self.paths[0]]
 
     @cached_property
     def _parts(self) -> list[_Part]:
-        return list(map(_Part, self.filled))
+        return [_Part(path, self._folder) for path in self.filled]
 
 
 @dataclass
@@ -135,10 +137,11 @@ class _Part:
     """A column of the file's own wins over a folder's name."""
 
     path: Path
+    folder: Path
 
     @cached_property
     def source(self) -> TableSource:
-        found = formats.open_file(self.path)
+        found = formats.open_file(self.folder / self.path, str(self.path))
         if isinstance(found, dict) or len(found) != 1:
             message = "this file does not hold just one table, so it cannot be a part of one"
             raise refusal(Code.UNLIKE_PARTS, message, str(self.path))

@@ -83,7 +83,7 @@ class _Assignment:
         """Whether it is a table's records, and not a list of sources."""
         if not frames.is_records(items) or len(items) < 2 or items[0].keys() != items[1].keys():
             return False
-        return items[0].keys().isdisjoint([*self.schema.tables, *self.schema.values])
+        return set(items[0]).isdisjoint([*self.schema.tables, *self.schema.values])
 
     def _add(self, item: Any) -> None:
         if item is None:

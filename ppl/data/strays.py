@@ -26,7 +26,8 @@ _PERHAPS_TOTAL = re.compile(
     re.I,
 )
 _AVERAGE = re.compile(r"(average|avg|mean):?", re.I)
-_SUBTOTAL = r"(?i)^\s*(sub|grand )?total\b|\btotal:?\s*$"
+_SUBTOTAL = r"(?i)^\s*(sub[ -]?|grand )?total\b|\btotal:?\s*$"
+_NEVER_A_LABEL = r"(?i)^\s*(sub[ -]?|grand )total:?\s*$"
 _LAST_ROWS = 3
 _ROUNDING = 2e-3
 _Whole = Callable[[], Iterable[Grid]]
@@ -152,8 +153,9 @@ def _refuse_subtotals(grid: Grid, position: int, whole: _Whole) -> None:
     numeric, row = _numeric_positions(grid), int(rows[0])
     cell = column[row].strip()
     sums = (_are_sums(numbers, rows) for i in numeric for numbers in _numbers(grid.columns[i]))
-    found = next((rows[own] for own in sums if 2 * own.sum() >= len(rows)), None)
-    if found is not None:
+    found = rows[mask(column.gather(rows).str.contains(_NEVER_A_LABEL))]
+    found = found if found.size else next((rows[s] for s in sums if 2 * s.sum() >= len(s)), found)
+    if found.size:
         row, cell = int(found[0]), column[int(found[0])].strip()
     elif len(rows) > 1 or not _stands_alone(whole, position, cell):
         return

@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from ppl.data.batches import OpenTable
-from ppl.data.dataset import Integers
+from ppl.data.batches import OpenTable, refuse_unlike_marks
+from ppl.data.dataset import Integers, Reals
 from ppl.data.problems import and_more, listed, quoted
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.experiment import units
@@ -22,6 +22,7 @@ from ppl.progress import Progress
 
 # Values that are tallied together, which spreads the cost of a call over many units.
 _VALUES_AT_ONCE = 1 << 22
+_COMPARED_A_BUCKET, _FEWEST_COMPARED = 8, 20
 
 
 @dataclass
@@ -47,17 +48,22 @@ class Intake:
     _readings: Iterator[int] = field(default_factory=itertools.count)
     _rewritten: list[Seen] = field(default_factory=list)
     _mixed_keys: list[Hashes] = field(default_factory=list)
+    # For some known units, their stored totals and this run's.
+    _compared: list[tuple[Reals, Reals]] = field(default_factory=list)
 
     def add(self, parts: Sequence[OpenTable], cluster: str | None) -> None:
         seen = self.state.seen()
         stamps = {(batch.path, batch.stamp) for batch in seen if batch.stamp}
         self.repeated += [part.source.name for part in parts if _identity(part) in stamps]
         parts = [part for part in parts if _identity(part) not in stamps]
+        habits = {}
         for done, (part, read) in enumerate(zip(parts, self._read(parts, cluster), strict=True)):
             self.warnings += read[1].warnings
+            habits[part.source.name] = read[1].habits
             if fresh := self._uncounted(part, *read, seen) if self.is_lasting else read:
-                self._count(*fresh)
+                self._count(*fresh, part.source.name)
             self.progress.update("reading files", done + 1, len(parts))
+        refuse_unlike_marks(habits)
         if self.tallies.layout.unit and self._arm_numbers:
             self._settle_units()
             self._refuse_doubts(parts)
@@ -81,9 +87,9 @@ class Intake:
         layout = self.tallies.layout
         return number, compress(layout, part, hashing=self.is_lasting, skip=skip, spill=spill)
 
-    def _count(self, reading: int, compressed: Compressed) -> None:
+    def _count(self, reading: int, compressed: Compressed, file: str) -> None:
+        numbers = [self.tallies.number(label, file) for label in compressed.tallies.arms]
         self.tallies.merge(compressed.tallies)
-        numbers = [self.tallies.number(label) for label in compressed.tallies.arms]
         self._arm_numbers[reading] = np.array(numbers)
         for bucket, piece in compressed.pieces:
             self.state.spill(reading, bucket, piece)
@@ -158,6 +164,8 @@ class Intake:
         after = units.updated(before, fresh, replace=self.known == "replace")
         is_known = before.arms != UNSEEN
         self.returning += int(is_known.sum())
+        some = np.flatnonzero(is_known)[:_COMPARED_A_BUCKET]
+        self._compared.append((before.rows[some], fresh.rows[some]))
         self._mixed_keys.append(keys[(after.arms == MIXED) & (before.arms != MIXED)])
         if self.is_lasting:
             self._store(bucket, [*stored, Piece.of(keys, *after, np.arange(len(keys)))], width)
@@ -189,6 +197,20 @@ class Intake:
             hint = "pass `--known replace` if it holds their totals, or `--known add` if more rows"
             place = os.fsdecode(self._rewritten[0].path)
             raise PplError(Diagnostic("E0764", message, hint=hint, place=place))
+        if self.known is None and self.returning and self._repeats_totals():
+            message = "known units come with the values that they have already, as if counted twice"
+            hint = (
+                "pass `--known replace` if the files overlap, or `--known add` if the rows are new"
+            )
+            raise PplError(Diagnostic("E0764", message, hint=hint, place=parts[0].source.name))
+
+    def _repeats_totals(self) -> bool:
+        """Whether units match their own stored totals far more often than another unit's."""
+        stored, fresh = (
+            np.nan_to_num(np.concatenate(s)) for s in zip(*self._compared, strict=True)
+        )
+        own, other = ((stored != np.roll(fresh, shift, 0)).any(axis=1).sum() for shift in (0, 1))
+        return bool(other >= _FEWEST_COMPARED * max(own, 1))
 
 
 def _identity(part: OpenTable) -> tuple[bytes, str]:

@@ -8,6 +8,7 @@ import polars as pl
 
 from ppl.data.batches import Batch, Kind, OpenTable, typed_batches
 from ppl.data.dataset import Integers, Reals
+from ppl.data.habits import Habits
 from ppl.data.labels import plain_integers
 from ppl.data.problems import Code, quoted, refusal
 from ppl.diagnostics import Diagnostic
@@ -30,6 +31,7 @@ class Compressed:
     hashes: list[Hashes] = field(default_factory=list)
     warnings: list[Diagnostic] = field(default_factory=list)
     rows: int = 0
+    habits: Habits = field(default_factory=dict)
 
 
 def compress(
@@ -37,14 +39,14 @@ def compress(
 ) -> Compressed:
     """Passes over the first `skip` rows. If there is a `spill`, the pieces go there."""
     done = Compressed(Tallies(layout))
-    for batch in _batches(layout, table):
+    for batch in _batches(layout, table, done.habits):
         done.warnings += batch.warnings
         start = max(skip - done.rows, 0)
         done.rows += batch.frame.height
         if start >= batch.frame.height:
             continue
         frame = batch.frame[start:].fill_null(0.0) if layout.empty_is_zero else batch.frame[start:]
-        arms = _arm_numbers(frame[layout.arm], done.tallies)
+        arms = _arm_numbers(batch, layout.arm, start, done.tallies)
         rows: Reals = frame.select(pl.nth(range(len(layout.columns)))).to_numpy(order="c")
         keys = _keys(frame[layout.unit]) if layout.unit else np.zeros(len(rows), np.uint64)
         if hashing:
@@ -75,11 +77,11 @@ def _keys(ids: pl.Series) -> Hashes:
     return hashed(plain_integers(ids) if ids.str.ends_with(".0").any() else ids)
 
 
-def _batches(layout: Layout, table: OpenTable) -> Iterator[Batch]:
+def _batches(layout: Layout, table: OpenTable, habits: Habits) -> Iterator[Batch]:
     roles = [name for name in (layout.arm, layout.unit) if name]
     kinds: dict[str, Kind] = dict.fromkeys(layout.columns, "number")
     kinds |= dict.fromkeys(roles, "label")
-    for batch in typed_batches(table, kinds):
+    for batch in typed_batches(table, kinds, habits):
         for name in roles:
             if batch.frame[name].has_nulls():
                 place = _first(batch, batch.frame[name].is_null())
@@ -98,7 +100,9 @@ def _first(batch: Batch, condition: pl.Series) -> str:
     return batch.locate(int(condition.arg_true()[0]))
 
 
-def _arm_numbers(labels: pl.Series, tallies: Tallies) -> Integers:
-    for label in labels.unique().sort().head(MOST_ARMS + 1):
-        tallies.number(label)
+def _arm_numbers(batch: Batch, column: str, start: int, tallies: Tallies) -> Integers:
+    labels = batch.frame[column][start:]
+    for label in labels.unique(maintain_order=True).head(MOST_ARMS + 1):
+        if label not in tallies.arms:
+            tallies.number(label, _first(batch, batch.frame[column] == label))
     return labels.cast(pl.Enum(list(tallies.arms))).to_physical().to_numpy().astype(np.int64)

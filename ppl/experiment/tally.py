@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from ppl.data.dataset import Integers, Reals
-from ppl.data.labels import plain_integers
+from ppl.data.labels import likeness
 from ppl.data.problems import Code, quoted, refusal
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.experiment.layout import Layout
@@ -83,21 +83,21 @@ class Tallies:
         self.layout = layout
         self.arms: dict[str, Arm] = {}
 
-    def number(self, label: str) -> int:
+    def number(self, label: str, place: str | None = None) -> int:
         if label not in self.arms:
-            self._refuse_doubtful(label)
+            self._refuse_doubtful(label, place)
             self.arms[label] = Arm(0, [Tally(series.fine) for series in self.layout.series])
         return list(self.arms).index(label)
 
-    def _refuse_doubtful(self, label: str) -> None:
+    def _refuse_doubtful(self, label: str, place: str | None) -> None:
         if len(self.arms) == MOST_ARMS:
             message = f"{quoted(self.layout.arm)} has over {MOST_ARMS} different labels"
             raise PplError(Diagnostic("E0761", message, hint="is it the column of the arms?"))
-        *known, new = plain_integers(pl.Series([*self.arms, label])).str.to_lowercase()
+        *known, new = likeness(pl.Series([*self.arms, label]))
         if new in known:
             other = list(self.arms)[known.index(new)]
             message = f"{quoted(label)} and {quoted(other)} could be one arm, or two"
-            raise refusal(Code.LOOKALIKE_LABELS, message, hint="spell each arm in one way")
+            raise refusal(Code.LOOKALIKE_LABELS, message, place, "spell each arm in one way")
 
     def add(self, arms: Integers, rows: Reals, weight: int = 1) -> None:
         """`rows` is (unit, column). A unit whose arm's number is negative is passed over."""

@@ -122,3 +122,11 @@ def test_a_cluster_gives_the_same_results(tmp_path):
     for seed in range(3):
         day(seed).write_parquet(tmp_path / f"part-{seed}.parquet")
     assert_same(run(tmp_path, cluster="local"), run(tmp_path))
+
+
+def test_overlapping_exports_are_not_counted_twice(tmp_path):
+    rows, state = day(0), tmp_path / "state"
+    run(rows[:1000], state)
+    with pytest.raises(ppl.PplError, match="E0764"):
+        run(rows[800:], state)
+    assert_same(run(rows[800:], state, known="replace"), run(rows))

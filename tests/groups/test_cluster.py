@@ -13,6 +13,7 @@ from ppl.groups import cluster as on_dask
 from ppl.groups import fitting
 from ppl.groups.executor import executor
 from ppl.streaming import bound_data
+from ppl.testing.suite import run_tests
 
 distributed = pytest.importorskip("distributed")
 
@@ -121,3 +122,43 @@ def test_a_scheduler_that_is_not_there(monkeypatch):
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
         with pytest.raises(ppl.PplError, match="E0732"), executor(address):
             pass
+
+
+def test_calibration_has_the_ranks_of_one_process(cluster, tmp_path):
+    (tmp_path / "m.ppl").write_text(
+        "data t { y: real }; m ~ Normal(0, 1); s ~ LogNormal(0, 0.3); t.y ~ StudentT(5, m, s)"
+    )
+
+    def cases(**options):
+        found = run_tests(tmp_path, {"y": [None] * 6}, calibrate=True, replications=20, **options)
+        return found.models[0].cases
+
+    spread = cases(cluster=cluster.scheduler_address)
+    assert [case.outcome for case in spread] == ["passed", "passed"]
+    assert spread == cases()
+
+
+@pytest.fixture
+def parts(cluster, visits, tmp_path, monkeypatch):
+    """Its path is relative, and the workers were started in another folder."""
+    monkeypatch.chdir(tmp_path)
+    row = np.arange(len(visits))
+    rows = visits.with_columns(user=row % 700, arm=row % 2, day=row % 3)
+    rows.write_parquet("log", partition_by="day")
+    return "log"
+
+
+@pytest.mark.parametrize("unit", [None, "user"])
+def test_workers_compress_the_files_of_an_experiment(cluster, parts, unit):
+    def analysed(**options):
+        return ppl.analyse_experiment(parts, arm="arm", unit=unit, seed=1, **options).to_dict()
+
+    spread, here = analysed(cluster=cluster.scheduler_address), analysed()
+    assert sum(spread["units"].values()) == (700 if unit else 2000)
+    assert spread["variables"] == here["variables"]
+
+
+def test_workers_read_the_folders_of_groups(cluster, logistic, parts):
+    spread = logistic.fit_by("day", parts, seed=1, cluster=cluster.scheduler_address)
+    assert not spread.errors
+    assert without_times(spread) == without_times(logistic.fit_by("day", parts, seed=1))
