@@ -1,4 +1,4 @@
-"""Which empty cell or stray index, if any, an expression really touches.
+"""Which empty cell, stray index or failed arithmetic, if any, an expression really touches.
 
 The answer is itself an expression, an int that follows the original's branches. It packs the
 number of the culprit with a detail: the cell's place in its column, or the index.
@@ -19,6 +19,7 @@ class Faults:
 
     Conditions that `is_known` rejects are taken both ways, and such indices are not looked at.
     With `undefined`, the faults are the reads of variables for which that holds, and not indices.
+    `arithmetic` gives the condition under which an operation has no answer.
     """
 
     def __init__(
@@ -26,19 +27,21 @@ class Faults:
         empty: Mapping[str, Callable[..., Node]],
         is_known: Callable[[Node], bool],
         undefined: Callable[[Node], Node | None] | None = None,
+        arithmetic: Callable[[Node], Node | None] = lambda node: None,
     ) -> None:
+        self._arithmetic = arithmetic
         self._empty, self._is_known, self._undefined = empty, is_known, undefined
         self._culprits: list[Node] = []
         self._found: dict[Node, Node] = {}
 
     def decode(self, code: float) -> tuple[Node, int]:
-        """The read of a cell or the checked index, and its detail."""
+        """The read of a cell, the checked index or the operation, and its detail."""
         number, detail = divmod(int(code), _DETAILS)
         return self._culprits[number], detail - _DETAILS // 2
 
     def ignoring(self, cell: Node) -> "Faults":
         """The same analysis, with one cell taken as filled."""
-        other = Faults(self._empty, self._is_known, self._undefined)
+        other = Faults(self._empty, self._is_known, self._undefined, self._arithmetic)
         other._culprits = self._culprits
         other._found[cell] = self.of(cell_source(cell)[1])
         return other
@@ -59,7 +62,10 @@ class Faults:
 
     def _fault(self, node: Node) -> Node:
         if node not in self._found:
-            self._found[node] = self._find(node)
+            fault = self._find(node)
+            if (failing := self._arithmetic(node)) and self._is_known(node):
+                fault = self._after(fault, node, failing, ir.ZERO)
+            self._found[node] = fault
         return self._found[node]
 
     def _find(self, node: Node) -> Node:

@@ -60,6 +60,10 @@ class Inputs:
             return self._added[key]
         return self._base.array(key) if self._base else self._arrays[key]
 
+    def extremes(self, key: str) -> tuple[float, float]:
+        values = self.array(key)
+        return (values.min().item(), values.max().item()) if values.size else (np.nan, np.nan)
+
     def slot_value(self, key: str) -> int:
         """A scalar's bits, or an array's address."""
         if self._base and key not in self._added:

@@ -51,8 +51,7 @@ class AlikeRows:
 
     def extremes(self, column: str) -> tuple[float, float]:
         with self._timing():
-            values = self._inputs.array(column)
-            return (values.min().item(), values.max().item()) if values.size else (np.nan, np.nan)
+            return self._inputs.extremes(column)
 
     def _codes(self, columns: tuple[str, ...], rows: Node | None) -> _Codes:
         if (columns, rows) not in self._known:

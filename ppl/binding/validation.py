@@ -12,8 +12,10 @@ from ppl import ir
 from ppl.analysis import definedness
 from ppl.analysis.dependence import cycles, parents
 from ppl.analysis.faults import NO_FAULT, Faults, first
+from ppl.analysis.overflow import IntegerFaults
 from ppl.binding.definitions import defined_in_time, definition_tests
 from ppl.binding.failures import Test, failures, loops_over, requirement_test
+from ppl.binding.limits import refuse_vast
 from ppl.binding.problem import Problem
 from ppl.check.places import where_read
 from ppl.diagnostics import Diagnostic, PplError, Span
@@ -79,6 +81,7 @@ def settle(problem: Problem) -> list[EmptyCells]:
     """Does what `validate` says, and gives the empty cells that it settled."""
     observed, incomplete = observations_by_input(problem.model), _incomplete(problem)
     _refuse_unknown_lengths(problem)
+    refuse_vast(problem)
     structure = [
         *fault_tests(problem, _undrawn(problem, incomplete, observed)),
         *_tests_of_all_empty_cells(problem, incomplete, observed),
@@ -197,7 +200,8 @@ def _touched(
 def fault_tests(problem: Problem, empty: _Empty, *, of_draws: bool = False) -> Iterator[Test]:
     """`of_draws` follows the values of the unknowns too, in the statements that depend on them."""
     is_fixed = problem.dependence.is_fixed
-    faults = Faults(empty, (lambda node: True) if of_draws else is_fixed)
+    arithmetic = IntegerFaults(problem.inputs.extremes, is_fixed)
+    faults = Faults(empty, (lambda node: True) if of_draws else is_fixed, arithmetic=arithmetic)
     seen = set()
     for span, loops, fault in _touched(problem, faults, reported(problem)):
         fixed = is_fixed(fault) and all(is_fixed(loop.index) for loop in loops)
@@ -217,6 +221,12 @@ def _explainer(problem: Problem, faults: Faults, span: Span) -> Callable[[float]
             return Diagnostic(
                 "E0404", message, culprit.attr, "positions run from 0 to the length less 1"
             )
+        if culprit.op in ("floordiv", "mod"):
+            operator = "%" if culprit.op == "mod" else "//"
+            return Diagnostic("E0401", f"the divisor of `{operator}` is 0", span)
+        if culprit.op not in ("get", "input"):
+            message = "arithmetic on ints goes beyond 64 bits (about ±9.2e18) here"
+            return Diagnostic("E0401", message, span, "compute with reals, as in `1.0 * n * m`")
         key = source_key(culprit)
         at = np.unravel_index(detail, problem.dataset.arrays[key].shape or (1,))
         place = problem.dataset.locate(key, tuple(map(int, at[: len(cell_source(culprit)[1])])))

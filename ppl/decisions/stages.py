@@ -73,7 +73,8 @@ def _elements(problem: Problem, known: Known) -> list[Fact]:
 def best_actions(utilities: Floats) -> Indices:
     """Along the last axis. Of those that differ only by rounding, the first."""
     top = utilities.max(axis=-1, keepdims=True)
-    slack = _TIE * np.abs(np.nan_to_num(utilities, neginf=0.0)).max(axis=-1, keepdims=True)
+    # A ruinous action must not blur the difference between the good ones.
+    slack = _TIE * np.abs(np.nan_to_num(top, posinf=0.0, neginf=0.0))
     return np.asarray((utilities >= top - slack).argmax(axis=-1))
 
 

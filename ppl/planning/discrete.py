@@ -141,13 +141,14 @@ def _sum_out_one(agenda: Agenda) -> bool:
         neighbours = {v for term in joint.mentioning([variable]) for v in term.variables}
         return -sizes.elements(joint.shape(variable)), len(neighbours & finite.keys())
 
+    def is_affordable(count: int, nests: list[tuple[Node, ...]]) -> bool:
+        work = count * sum(map(sizes.iterations, nests))
+        return work <= (_MAX_WORK_OF_MANY_VALUES if count > _MANY_VALUES else MAX_PLATE_WORK)
+
     for variable in sorted(finite, key=awkwardness):
-        count = finite[variable].size
-        work = count * sum(sizes.iterations(term.indices) for term in joint.mentioning([variable]))
+        affordable = partial(is_affordable, finite[variable].size)
         try:
-            if work > (_MAX_WORK_OF_MANY_VALUES if count > _MANY_VALUES else MAX_PLATE_WORK):
-                raise Obstacle(f"a sum over its {count:,} values would be too costly")
-            sum_out(joint, variable, finite, agenda.keys.stream())
+            sum_out(joint, variable, finite, agenda.keys.stream(), affordable)
         except Obstacle as obstacle:
             agenda.pass_over([variable], "enumerate", obstacle)
             continue

@@ -24,6 +24,7 @@ from ppl.planning.normal_system import MAX_COST_ONCE, Block, System
 from ppl.transform.constrain import assigning, bounded, constrain, is_unbounded
 from ppl.transform.joint import Joint
 from ppl.transform.resolve import Reader, Resolver
+from ppl.transform.sums import holds_extreme
 
 # A factorisation at each gradient may take this many times the work of the plain terms.
 MAX_COST_RATIO = 30
@@ -103,6 +104,9 @@ def integrate(
     block = Block(problem, joint, variables)
     if not block.size:
         raise Obstacle("it has no elements")
+    inputs = (n for n in ir.postorder(t.value for t in block.terms) if n.op == "input")
+    if any(holds_extreme(node, problem.inputs.extremes) for node in inputs):
+        raise Obstacle("its data is too large or too small to be squared")
     is_fixed, scale = _common_scale(block)
     plain_work = sum(
         problem.sizes.iterations([*product.piece.indices, *slope.indices])

@@ -17,7 +17,7 @@ from ppl.ir import Node
 from ppl.ir.model import Draw, Variable
 from ppl.native.library import load_library
 from ppl.transform.joint import Joint
-from ppl.transform.sums import factors
+from ppl.transform.sums import factors, is_extreme
 
 _FEWEST_ROWS, _MOST_CELLS = 64, 1e8
 _ONE = ir.const(1.0)
@@ -132,6 +132,9 @@ def _triangle(columns: Floats, weights: Floats) -> tuple[float, Floats] | None:
     sign = -1.0 if weights.sum() < 0 else 1.0
     weights = sign * weights
     if not (weights.min() >= 0 and weights.any() and np.isfinite(columns.sum() + weights.sum())):
+        return None
+    sizes = np.maximum(columns.max(axis=1), -columns.min(axis=1))
+    if any(map(is_extreme, [*sizes, weights.max()])):
         return None
     total = weights.sum()
     # Measured from one of its own cells, a constant column is exactly zero.

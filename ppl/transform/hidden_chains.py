@@ -1,11 +1,13 @@
 """Summing out a discrete chain by the forward algorithm, on scaled probabilities."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from ppl import ir
+from ppl.analysis.dependence import parents, reachable, variables_read
 from ppl.analysis.terms import Mentions, Obstacle, Piece, Share, Term, gathered, regrouped
 from ppl.ir import Node
-from ppl.ir.model import Variable
+from ppl.ir.model import Variable, expressions
 from ppl.transform.chance import key_at, pick_by_weight
 from ppl.transform.joint import Joint
 from ppl.transform.sum_out import Values, is_visible, narrow_pieces
@@ -94,10 +96,23 @@ def _is_moderate(log_move: Node, mentions: Mentions) -> bool:
         if leaf.op == "const":
             return bool(abs(leaf.attr) < _LARGEST_LOG)
         return leaf.op in ("log", "log1p") and not any(
-            n.op in ("exp", "pow") or (n.op == "sigmoid" and n.free) for n in ir.postorder([leaf])
+            n.op in ("exp", "pow") or (n.op == "sigmoid" and _may_be_large(n.args[0]))
+            for n in ir.postorder([leaf])
         )
 
     return all(is_plain(node) for node in ir.postorder([log_move], parts) if not parts(node))
+
+
+def _may_be_large(logit: Node) -> bool:
+    """Whether data or a large number bears on it, or on the priors behind it. If not, evidence
+    alone never makes a move so unlikely that underflow would change the posterior."""
+    behind = reachable(variables_read([logit]), parents)
+    priors = [node for v in behind for d in v.definitions for node in expressions(d)]
+    return bool(logit.free) or any(
+        (node.op == "input" and node.type is ir.REAL)
+        or (node.op == "const" and _LARGEST_LOG < abs(node.attr) < math.inf)
+        for node in ir.postorder([logit, *priors])
+    )
 
 
 def _bare(position: Node) -> Node:

@@ -33,7 +33,7 @@ def with_gradient(density: ir.Program, sizes: Sizes, data: Classifier) -> ir.Pro
         ("carry cheaper values", carry_cheaper_values),
         ("avoid roots", simplify.avoid_roots),
         ("compress", partial(compress, sizes=sizes, data=data)),
-        ("split sums", sums.split_sums),
+        ("split sums", partial(sums.split_sums, extremes=data.extremes)),
         ("hoist divisions", simplify.hoist_divisions),
         ("tabulate", partial(tabulate, sizes=sizes)),
         ("differentiate", _differentiate),

@@ -1,7 +1,7 @@
 """Summing out a discrete variable whose elements are independent of each other, given the rest."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ppl import ir
@@ -20,6 +20,7 @@ from ppl.analysis.terms import (
 )
 from ppl.ir import Node
 from ppl.ir.model import Variable
+from ppl.transform import change_points
 from ppl.transform.chance import key_at, pick, probability
 from ppl.transform.joint import Joint
 
@@ -80,8 +81,17 @@ def narrow_pieces(term: Term, mentions: Mentions) -> Iterator[Piece]:
     return pieces(whole(term.value, term.indices), step)
 
 
-def sum_out(joint: Joint, variable: Variable, finite: Mapping[Variable, Values], key: Node) -> None:
-    """`finite` holds the discrete variables that are still there, this one among them."""
+def sum_out(
+    joint: Joint,
+    variable: Variable,
+    finite: Mapping[Variable, Values],
+    key: Node,
+    is_affordable: Callable[[list[tuple[Node, ...]]], bool],
+) -> None:
+    """`finite` holds the discrete variables that are still there, this one among them.
+
+    `is_affordable` gets the nests of loops that would be run for each of its values.
+    """
     terms, mentions, shape = (
         joint.mentioning([variable]),
         Mentions([variable]),
@@ -103,6 +113,13 @@ def sum_out(joint: Joint, variable: Variable, finite: Mapping[Variable, Values],
     values = finite[variable]
     at = tuple(ir.fresh_index(size) for size in shape)
     case = ir.fresh_index(values.size)
+    turns = {}
+    if values.size > _WRITTEN_OUT:
+        turns = {pair: turn for pair in own if (turn := change_points.turn_of(*pair, mentions))}
+    turning = [turns[pair] for pair in own if pair in turns]
+    own = [pair for pair in own if pair not in turns]
+    if not is_affordable(list(dict.fromkeys(piece.indices for piece, _ in own))):
+        raise Obstacle(f"a sum over its {values.size:,} values would be too costly")
 
     def shares(case: Node) -> list[Share]:
         value = values.at(case, variable.type)
@@ -129,6 +146,8 @@ def sum_out(joint: Joint, variable: Variable, finite: Mapping[Variable, Values],
     else:
         spread = [Share((*s.indices, case), (*s.at, case), s.value) for s in shares(case)]
         score = gathered(spread, [*shape, ir.size_of(case)])((*at, case))
+        if turning:
+            score = ir.add(score, change_points.totals(turning, at, values.low, case))
     if math.prod(finite[read.attr].size for read in others.reads(score)) > MAX_NEIGHBOUR_CASES:
         raise Obstacle("it is tied to too many other discrete unknowns", variable.span)
     if any(term.wall for term in terms):

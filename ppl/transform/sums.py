@@ -5,7 +5,8 @@ is what matters; a sum of differences inside a formula could lose all its digits
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 
 from ppl import ir
 from ppl.analysis.bounds import Bounds
@@ -15,9 +16,26 @@ _ONE = ir.const(1.0)
 _LARGEST_FACTOR = 1e100
 
 
-def split_sums(program: ir.Program) -> ir.Program:
+def split_sums(program: ir.Program, extremes: Callable[[str], tuple[float, float]]) -> ir.Program:
     """Terms that the data fixes get sums of their own, and shared factors move outside."""
+    squares = [
+        n for n in ir.postorder([program.result]) if n.op == "square" and n.varies and n.free
+    ]
+    if any(holds_extreme(node, extremes) for node in ir.postorder(squares)):
+        return program  # The square of a ratio can be a number where those of its parts are not.
     return program._replace(result=ir.real(ir.total(_terms(program.result))))
+
+
+def holds_extreme(node: Node, extremes: Callable[[str], tuple[float, float]]) -> bool:
+    is_data = node.op == "input" and node.attr.role == "data"
+    if node.type is not ir.REAL or not (is_data or node.op == "const"):
+        return False
+    return is_extreme(max(map(abs, extremes(node.attr.key))) if is_data else abs(node.attr))
+
+
+def is_extreme(size: float) -> bool:
+    """Whether a few numbers like this, multiplied together, could leave the range of a double."""
+    return bool(0 < size < 1 / _LARGEST_FACTOR or _LARGEST_FACTOR < size < math.inf)
 
 
 def _terms(node: Node) -> list[Node]:

@@ -5,50 +5,12 @@ PPLC_RANDOM_MODELS sets how many are tried.
 
 import os
 
-import numpy as np
 import pytest
-from support.random_models import RandomModel
+from support.random_models import RandomModel, assert_agrees
 
 import ppl
 
 COUNT = int(os.environ.get("PPLC_RANDOM_MODELS", 36))
-# Standard errors. A run of hundreds of models makes some ten thousand comparisons.
-LIMIT = 5.0
-
-
-def weighted(values, weights):
-    """The mean, and its standard error."""
-    mean = weights @ values
-    return mean, np.sqrt(weights**2 @ (values - mean) ** 2)
-
-
-def assert_agrees(fit, model):
-    result = fit.to_dict()
-    assert fit.ok, result["diagnostics"]["messages"]
-    likelihoods = np.exp(model.log_weights - model.log_weights.max())
-    weights = likelihoods / likelihoods.sum()
-    for name, values in model.truth.items():
-        found, values = result["variables"][name], values.astype(float)
-        mean, error = weighted(values, weights)
-        sd = np.sqrt(weights @ (values - mean) ** 2)
-        draws = fit[name].astype(float)
-        # A rare value that no draw took leaves the reported error at zero.
-        own_error = max(found["mcse_mean"], sd / np.sqrt(draws.size))
-        is_exact = found["mcse_mean"] == 0 and found["sd"]
-        assert (
-            abs(found["mean"] - mean)
-            <= LIMIT * np.hypot(error, 0 if is_exact else own_error) + 1e-9
-        ), name
-        assert abs(draws.mean() - mean) <= LIMIT * np.hypot(error, own_error) + 1e-9, name
-        # The spread, as a share, whose error has a bound whatever the tails are.
-        share, error = weighted(abs(values - mean) > 0.7 * sd, weights)
-        effective = min(found["ess_bulk"] or np.inf, found["ess_tail"] or np.inf, draws.size) / 2
-        gap = (abs(draws - mean) > 0.7 * sd).mean() - share
-        assert abs(gap) <= LIMIT * np.hypot(error, 0.5 / np.sqrt(effective)), name
-    if result["log_evidence"] is not None:
-        truth = model.log_weights.max() + np.log(likelihoods.mean())
-        error = likelihoods.std() / likelihoods.mean() / np.sqrt(len(likelihoods))
-        assert abs(result["log_evidence"] - truth) <= LIMIT * error + 1e-9
 
 
 @pytest.mark.parametrize("seed", range(COUNT))
