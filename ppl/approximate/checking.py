@@ -28,6 +28,12 @@ _HARMLESS_SHARE = 1e-3
 _TOLERATED_SHARE = 0.05
 _SAMPLE_INSTEAD = "Leave out `--method` for an answer that needs no approximation."
 
+_UNCHECKED_SPREADS = Finding(
+    "The spreads are not verified: a standard deviation or an interval can be twice too wide or "
+    "too narrow, and a sum over many elements further off.",
+    "Use these results to rank and to screen. Leave out `--method` for intervals to rely on.",
+)
+
 
 class _Sample(NamedTuple):
     points: Floats
@@ -73,6 +79,7 @@ def draw(
             f". That is usual with {density.dimension:,} coordinates, so a weaker check follows."
         )
         findings = [Finding(message), _by_gradients(density, normals[0], points, request)]
+        findings.append(_UNCHECKED_SPREADS)
     else:
         advice = (
             "`--method laplace` suits so many unknowns better." if is_large else _SAMPLE_INSTEAD
@@ -155,7 +162,7 @@ def _by_gradients(density: LogDensity, normal: Normal, points: Floats, request: 
     errors = np.maximum(np.abs(excess) / steepness, np.abs(np.log2(steepness)) / 2)
     message = "The gradients at the draws "
     if not (off := errors > 1).any():
-        return Finding(message + "show no mean or spread to be far off.")
+        return Finding(message + "show no gross error, which is all that they can show.")
     message += (
         f"suggest that {off.sum():,} coordinates, in {names(density, off)}, have a mean that is "
         "off by a standard deviation, or a spread that is off by a factor of two."

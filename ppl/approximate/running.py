@@ -1,6 +1,6 @@
 """Running an engine, and judging what it gives back."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,8 @@ from ppl.approximate.checking import draws_per_chain
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.budget import MAX_DRAW_BYTES
 from ppl.inference.density import Density
-from ppl.inference.protocol import Draws, Engine, LogDensity, Request
+from ppl.inference.protocol import Draws, Engine, LogDensity, Outcome, Request
+from ppl.inference.scouting import missed_mass
 from ppl.native.crew import spare_threads
 from ppl.progress import Progress
 from ppl.results.posterior import Finding
@@ -19,13 +20,6 @@ from ppl.sampling import convergence
 from ppl.sampling.findings import Evidence, judge
 from ppl.sampling.settings import Settings
 from ppl.sampling.target import Floats
-
-
-class Outcome(NamedTuple):
-    rows: Floats
-    findings: list[Finding]
-    statistics: dict[str, NDArray[Any]]
-    log_evidence: float | None
 
 
 def run_engine(engine: Engine, density: Density, settings: Settings, progress: Progress) -> Outcome:
@@ -54,6 +48,8 @@ def run_engine(engine: Engine, density: Density, settings: Settings, progress: P
     rows = _checked_rows(engine, draws, density.dimension)
     findings = list(draws.findings)
     statistics = {name: np.asarray(values) for name, values in draws.statistics.items()}
+    if engine.kind != "mode" and not any(finding.fatal for finding in findings):
+        findings += filter(None, [missed_mass(density, rows)])
     if engine.kind == "chains":
         findings += _convergence(engine, density, rows, statistics, settings)
     elif engine.kind == "approximation":

@@ -153,6 +153,15 @@ class Draws:
     statistics: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
 
+class Outcome(NamedTuple):
+    """What an engine gave back, once it has been checked."""
+
+    rows: Floats
+    findings: list[Finding]
+    statistics: dict[str, NDArray[Any]]
+    log_evidence: float | None
+
+
 @runtime_checkable
 class Engine(Protocol):
     """A method for the continuous unknowns. `kind` is one of `KINDS`:

@@ -13,19 +13,19 @@ from ppl.sampling.target import Floats, Target
 
 _Density = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 # In log units: about 2% of the mass of the place where the chains settled.
-_NEGLIGIBLE_MASS = -4.0
+NEGLIGIBLE_MASS = -4.0
 # A mode this far down cannot matter. The estimates' noise is allowed for on top.
 _MINOR_MASS = 12.0
 _VALLEY_DEPTH = 3.0
 # As a share of the range of the draws.
-_FAR = 0.4
+FAR = 0.4
 
 
 def weighty_landmarks(members: Sequence[ChainMemory]) -> Floats:
     """The points where chains stayed in warm-up, if the mass around them may matter."""
     masses = [m.values("landmark_masses")[: m.state.landmark_count] for m in members]
     latest = [_latest_mass(member) for member in members if member.state.landmark_count]
-    weighty = np.concatenate(masses) - min(latest, default=0.0) > _NEGLIGIBLE_MASS
+    weighty = np.concatenate(masses) - min(latest, default=0.0) > NEGLIGIBLE_MASS
     return np.concatenate([member.landmarks for member in members]).compress(weighty, axis=0)
 
 
@@ -56,7 +56,7 @@ def _beyond(points: Floats, lowest: Floats, highest: Floats) -> Floats:
 def outlying(points: Floats, draws: Floats) -> Mask:
     """Which of the points lie far outside the range of the draws (chain, draw, element)."""
     beyond = _beyond(points, draws.min(axis=(0, 1)), draws.max(axis=(0, 1)))
-    return np.asarray((beyond > _FAR).any(axis=1))
+    return np.asarray((beyond > FAR).any(axis=1))
 
 
 def abandoned_mode(target: Target, landmarks: Floats, positions: Floats) -> Floats | None:
@@ -69,7 +69,7 @@ def abandoned_mode(target: Target, landmarks: Floats, positions: Floats) -> Floa
     gradient = np.empty(target.dimension)
     for landmark in target.canonical(landmarks):
         beyond = _beyond(landmark, lowest, highest)
-        if not (beyond > _FAR).any():
+        if not (beyond > FAR).any():
             continue
         way = np.where(beyond > 0, (lowest + highest) / 2 - landmark, 0.0)
         path = (landmark + share * way for share in np.linspace(0, 1, 17))
