@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl.approximate.modes import names
 from ppl.approximate.normal import Normal
@@ -64,6 +65,7 @@ def draw(
         normals = [recentred(density, normals[0], request)]
     sample = _weighted(density, normals, count, request)
     if not sample.is_sound and not is_large:
+        del sample
         normals = [recentred(density, normal, request) for normal in normals]
         sample = _weighted(density, normals, count, request)
     if sample.is_sound:
@@ -111,21 +113,27 @@ def _weighted(
     freedom = size + 3
     points = random.standard_normal((count, size))
     points *= np.sqrt(freedom / random.chisquare(freedom, (count, 1)))
-    for turn, normal in enumerate(normals):
-        points[turn :: len(normals)] = normal.mean + normal.colour(points[turn :: len(normals)])
+    turns = np.arange(count) % len(normals)
     constant = math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2)
     constant -= size / 2 * math.log(freedom / 2) + math.log(len(normals))
 
-    def log_student(normal: Normal, x: Floats) -> Floats:
-        z = normal.whiten(x - normal.mean)
-        bell = -(freedom + size) / 2 * np.log1p(np.vecdot(z, z) / freedom)
-        return np.asarray(constant - normal.log_volume + bell)
-
-    logs = np.empty(count)
+    logs, volumes = np.empty(count), np.array([[normal.log_volume] for normal in normals])
     for at in _batches(points, request, "weighting"):
-        proposal = np.logaddexp.reduce([log_student(normal, points[at]) for normal in normals])
-        logs[at] = density.each(points[at])[0] - proposal
+        bells = -(freedom + size) / 2 * np.log1p(_place(points[at], turns[at], normals) / freedom)
+        logs[at] = density.each(points[at])[0] - np.logaddexp.reduce(constant - volumes + bells)
     return _judged(points, np.where(logs < np.inf, logs, -np.inf))
+
+
+def _place(points: Floats, turns: NDArray[np.int64], normals: Sequence[Normal]) -> Floats:
+    """Makes each standard point one of the normal whose turn it is. Gives the squares of the
+    points' standardised distances, as (normal, point)."""
+    squares = np.tile(np.vecdot(points, points), (len(normals), 1))
+    for turn, normal in enumerate(normals):
+        points[turns == turn] = normal.mean + normal.colour(points[turns == turn])
+    for turn, normal in enumerate(normals):
+        z = normal.whiten(points[turns != turn] - normal.mean)
+        squares[turn, turns != turn] = np.vecdot(z, z)
+    return squares
 
 
 def _judged(points: Floats, logs: Floats) -> _Sample:
