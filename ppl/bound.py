@@ -22,6 +22,7 @@ from ppl.files import ANY, Outputs, inputs_of
 from ppl.fit import Fit
 from ppl.inference.density import Density
 from ppl.inference.engine import infer
+from ppl.inference.fallback import Attempt, with_fallback
 from ppl.inference.protocol import Engine, LogDensity
 from ppl.ir.model import Model, Utility
 from ppl.ir.printer import show
@@ -213,6 +214,17 @@ class BoundModel:
             return run_program(
                 self.problem, request, settings, self._notes, progress or Silent(), timed
             )
+        attempt = functools.partial(self._attempt, cluster, progress or Silent())
+        posterior, sample = with_fallback(attempt, method, settings)
+        return Fit(timed(posterior), self._data.with_rows(sample), settings.threads)
+
+    def _attempt(
+        self,
+        cluster: str | None,
+        progress: Progress,
+        method: str | Engine | None,
+        settings: Settings,
+    ) -> Attempt:
         problem, plan = self._planned(method)
         settings = replace(settings, method=plan.kernel)
         with ExitStack() as stack:
@@ -220,8 +232,7 @@ class BoundModel:
                 from ppl.groups.chains import on_cluster
 
                 settings = stack.enter_context(on_cluster(cluster, self._data, method, settings))
-            posterior, sample = infer(problem, plan, settings, self._notes, progress or Silent())
-        return Fit(timed(posterior), self._data.with_rows(sample), settings.threads)
+            return plan, *infer(problem, plan, settings, self._notes, progress)
 
     def train(
         self, *, seed: int | None = None, progress: Progress | None = None, **options: Any
