@@ -22,6 +22,10 @@ def execute(arguments: list[str]) -> int:
     except PplError as error:
         tell(str(error))
         status = Status.USER_ERROR
+    except MemoryError:
+        hint = "look for an array over large dimensions, or take fewer `--chains` or `--draws`"
+        tell(str(Diagnostic("E0411", "this run does not fit in memory", hint=hint)))
+        status = Status.USER_ERROR
     except BaseException as error:  # a panic in Polars is no Exception
         # Libraries turn Ctrl-C into errors of their own, above all while they are imported.
         tell("Interrupted." if process.interrupts else _own_fault(error))
