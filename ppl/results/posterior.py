@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.decisions.policy import Decisions
+from ppl.results.policy import Decisions
 from ppl.results.statistics import Statistics
 
 

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.decisions.policy import Decisions
 from ppl.diagnostics import did_you_mean
 from ppl.files import DRAWS, Outputs, writing
 from ppl.options import check_options
 from ppl.results import report
 from ppl.results.elements import ALL_CATEGORIES, MAX_PROBABILITIES, STATISTICS, Elements
+from ppl.results.policy import Decisions
 from ppl.results.posterior import Posterior
 from ppl.results.text import Page
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ppl.decisions.policy import Decisions, Situation
+from ppl.results.policy import Decisions, Situation
 
 
 def write_decisions(decisions: Decisions) -> dict[str, Any]:
