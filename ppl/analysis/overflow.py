@@ -17,8 +17,11 @@ class IntegerBounds(Bounds):
     """The ranges of ints, given the `extremes` of the data's columns."""
 
     def __init__(self, extremes: Callable[[str], tuple[float, float]]) -> None:
-        super().__init__(self._of_int)
+        super().__init__()
         self._extremes = functools.cache(extremes)
+
+    def _compute(self, node: Node) -> Range:
+        return self._of_int(node) or super()._compute(node)
 
     def _of_int(self, node: Node) -> Range | None:
         if node.type is not ir.INT:
