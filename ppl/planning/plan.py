@@ -17,8 +17,11 @@ from ppl.transform.sweeps import Site
 
 if TYPE_CHECKING:
     from ppl.decisions.policy import Decisions
-    from ppl.inference.protocol import Engine
+    from ppl.inference.density import Density
+    from ppl.inference.protocol import Engine, Outcome
     from ppl.inference.reporting import Reporter
+    from ppl.progress import Progress
+    from ppl.sampling.settings import Settings
 
 
 class Choice(NamedTuple):
@@ -60,6 +63,7 @@ class Plan:
     weighted: bool = False
     # It takes the `sampled` variables in place of the kernel.
     engine: "Engine | None" = None
+    run_engine: "Callable[[Density, Settings, Progress], Outcome] | None" = None
     # Given the draws, it settles the decisions, which are random until then.
     decide: "Callable[[Reporter], tuple[Decisions, list[Finding]]] | None" = None
     # Whether the density has the transforms' Jacobians, and may fold a spike at 0 into two modes.
