@@ -106,7 +106,11 @@ class Evaluator:
         (drawn,) = drawn_forward(draw)
         if variable in self._known and (table := self._argument(variable)[1]):
             is_known = ir.le(0, ir.get(table, *draw.at))
-            drawn.value = ir.select(is_known, self._read(variable, draw.at), drawn.value)
+            # A recurrence's random numbers are made ahead of it, where this choice is out of sight.
+            randoms = (n for n in ir.postorder([drawn.value]) if n.op == "random")
+            spared = {n: ir.masked(ir.not_(is_known), n) for n in randoms if not draw.elements}
+            value = ir.replace(drawn.value, spared)
+            drawn.value = ir.select(is_known, self._read(variable, draw.at), value)
         return [drawn]
 
     def _arranged(self, assignments: list[Assignment]) -> list[Assignment]:
