@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ppl.binding.limits import refuse_vast
 from ppl.binding.problem import Problem
 from ppl.data.problems import counted
 from ppl.diagnostics import Diagnostic, PplError, show_number
@@ -65,6 +66,7 @@ class Simulation:
         files = [Path(part) for part in truth if not isinstance(part, Mapping)]
         self._inputs = inputs_of(model.sources, [*given.paths, *files])
         problem = Problem(model, given, cache=True)
+        refuse_vast(problem)
         self._simulator = Simulator(
             problem, datasets, chosen, seed=seed, threads=threads, readable=True
         )
