@@ -11,6 +11,7 @@ from ppl.binding.problem import Problem
 from ppl.comparison.likelihood import Likelihood
 from ppl.comparison.points import Points
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.files import require_extra
 from ppl.fit import Fit
 from ppl.forward.redrawing import empty_cells
 from ppl.ir.model import Observation, data_cell, source_key
@@ -18,7 +19,6 @@ from ppl.ir.schema import Dimension, column_key
 from ppl.progress import announce
 from ppl.results.arviz_export import Labelled, to_arviz
 from ppl.results.elements import Elements
-from ppl.results.output import require_arviz
 from ppl.results.posterior import Axis
 
 # Beyond the first it is kept in single precision, and beyond the second only if asked for.
@@ -26,7 +26,7 @@ _MANY_VALUES, _TOO_MANY_VALUES = 2**24, 2**27
 
 
 def with_data(fit: Fit, variables: Sequence[Elements], with_likelihood: bool | None) -> Any:
-    require_arviz()
+    require_extra("arviz")
     observed, pointwise = _observed_data(fit.sample.problem), []
     if with_likelihood or (with_likelihood is None and observed):
         try:
