@@ -12,7 +12,6 @@ import numpy as np
 from ppl import ir
 from ppl.binding.failures import requirement_test
 from ppl.decisions.diagram import under_some_choice
-from ppl.decisions.policy import Decisions, described
 from ppl.decisions.stages import (
     Cases,
     Indices,
@@ -27,6 +26,7 @@ from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.reporting import Reporter
 from ppl.ir import Node
 from ppl.ir.model import Requirement, Utility
+from ppl.results.policy import Decisions, described
 from ppl.results.posterior import Finding
 from ppl.sampling.target import Floats
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from ppl import ir
 from ppl.binding.problem import Problem
-from ppl.decisions.policy import Situation, Value
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.ir import Node
 from ppl.ir.model import DECIDE, Draw, Known
 from ppl.ir.schema import Dimension
+from ppl.results.policy import Situation, Value
 from ppl.sampling.target import Floats
 
 Indices = NDArray[np.intp]

@@ -16,11 +16,11 @@ from ppl.transform.sum_out import Values
 from ppl.transform.sweeps import Site
 
 if TYPE_CHECKING:
-    from ppl.decisions.policy import Decisions
     from ppl.inference.density import Density
     from ppl.inference.protocol import Engine, Outcome
     from ppl.inference.reporting import Reporter
     from ppl.progress import Progress
+    from ppl.results.policy import Decisions
     from ppl.sampling.settings import Settings
 
 
