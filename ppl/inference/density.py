@@ -307,5 +307,7 @@ def _finite_test(term: Term, prefix: str) -> Test:
 
     loops = loops_over([Axis(ir.size_of(index)) for index in term.indices], term.indices)
     if term.origin:
-        loops[: len(term.origin.loops)] = term.origin.loops[: len(loops)]
+        # A rewritten term may run over other things than its statement's rows.
+        own = {loop.index: loop for loop in term.origin.loops}
+        loops = [own.get(loop.index, loop) for loop in loops]
     return Test(loops, ir.not_(ir.is_finite(term.value)), [term.value], explain)
