@@ -62,7 +62,7 @@ def _count(sample: Sample, variables: Sequence[Variable]) -> int:
 def compact_values(sample: Sample, variables: Sequence[Variable]) -> list[NDArray[Any]]:
     """As `values`, with whole numbers in as few bytes as they need, even on the way."""
     length, pieces = sample.shape[1], math.ceil(_count(sample, variables) / _PIECE_VALUES)
-    if pieces <= 1:
+    if pieces <= 1 or all(variable.type is ir.REAL for variable in variables):
         return _compact(sample, variables)
     step = math.ceil(length / pieces)
     wholes: dict[Variable, NDArray[Any]] = {}
