@@ -209,9 +209,11 @@ def _fitted_again(
     problem.use(replace(copier.model(list(copies.values())), checks=[]))
     validate(problem)
     plan = planner.plan(problem, None)
-    return infer(
-        problem, plan, Settings(method=plan.kernel, seed=seed, threads=threads), [], progress
-    )
+    settings = Settings(method=plan.kernel, seed=seed, threads=threads)
+    posterior, sample = infer(problem, plan, settings, [], progress)
+    if posterior.interrupted:
+        raise KeyboardInterrupt
+    return posterior, sample
 
 
 def _new_labels(model: Model, extension: Extension) -> dict[str, list[str]]:
