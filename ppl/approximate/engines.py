@@ -1,5 +1,6 @@
 """Finding an engine by its name, and planning a model for it."""
 
+import functools
 import importlib
 from typing import Any
 
@@ -67,6 +68,8 @@ def plan_for(problem: Problem, engine: Engine) -> Plan:
         hint = "leave out `--method`, and pplc will choose"
         raise PplError(Diagnostic("E0502", message, hint=hint))
     plan.choices |= dict.fromkeys(plan.sampled, Choice(engine.name, _WHY[engine.kind]))
-    plan.engine = engine
+    from ppl.approximate.running import run_engine
+
+    plan.engine, plan.run_engine = engine, functools.partial(run_engine, engine)
     plan.jacobians, plan.folding = engine.kind != "mode", engine.kind == "chains"
     return plan

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,9 @@ from ppl.inference.checks import run_checks
 from ppl.inference.density import Density
 from ppl.inference.reporting import Reporter, draw_numbers, seed_key
 from ppl.inference.sample import Sample
+from ppl.inference.scouting import missed_mass, tail_index
+from ppl.inference.tails import without_false_moments
+from ppl.inference.ties import hard_tie
 from ppl.planning.plan import Choice, Plan
 from ppl.progress import Progress, Silent
 from ppl.results.elements import Elements
@@ -76,7 +80,7 @@ def infer(
         message = "The run was interrupted after sampling, so some derived values are missing."
         outcome.findings.append(Finding(message, fatal=True))
         outcome.interrupted = True
-    variables = reported.variables()
+    variables, heavy = _with_sound_moments(reported, plan, outcome)
     remarks = map(_undefined, variables)
     is_proper = not any(draw.law.improper for draw in problem.model.draws)
     has_evidence = (
@@ -85,7 +89,7 @@ def infer(
     posterior = Posterior(
         variables,
         plan.steps,
-        (*notes, *outcome.findings, *filter(None, [*remarks, storage_note(variables)])),
+        (*notes, *outcome.findings, *heavy, *filter(None, [*remarks, storage_note(variables)])),
         checks,
         outcome.statistics,
         settings.seed,
@@ -113,10 +117,8 @@ def _draw(reported: Reported, plan: Plan, settings: Settings, progress: Progress
         )
         reported.adopt(blank.at(blank.rows, numbers))
         return _Outcome(list(found), log_evidence=log_evidence)
-    if plan.engine:
-        from ppl.approximate.running import run_engine
-
-        rows, findings, statistics, estimate = run_engine(plan.engine, density, settings, progress)
+    if plan.run_engine:
+        rows, findings, statistics, estimate = plan.run_engine(density, settings, progress)
         reported.adopt(blank.at(rows))
         return _Outcome(findings, statistics, estimate)
     if density.dimension or (density.sweeps and density.sweeps.size):
@@ -149,6 +151,10 @@ def _run_chains(
     sample = reported.sample.at(run.positions, draw_numbers(settings.chains, stored))
     reported.adopt(sample, run.values, run.statistics)
     findings = list(run.findings)
+    if tie := hard_tie(plan):
+        findings.insert(0, tie)
+    elif not any(finding.fatal for finding in findings):
+        findings += filter(None, [missed_mass(density, run.positions)])
     if not run.interrupted and any(
         v.dimension for v in plan.finite if plan.choices[v].method != "forward"
     ):
@@ -158,6 +164,16 @@ def _run_chains(
     return _Outcome(
         findings, run.sampler_statistics, None, run.interrupted, uncounted, True, run.stride
     )
+
+
+def _with_sound_moments(
+    reported: Reported, plan: Plan, outcome: _Outcome
+) -> tuple[tuple[Variable, ...], list[Finding]]:
+    problem, density, rows = reported.sample.problem, reported.sample.density, reported.sample.rows
+    known = partial(tail_index, density, rows) if density and outcome.has_chains else None
+    ranges = {r.name: plan.joint.guarantees.bounds(r.element) for r in problem.model.reports}
+    bounded = {name for name, (low, high) in ranges.items() if math.isfinite(high - low)}
+    return without_false_moments(reported.variables(), bounded, known if rows.size else None)
 
 
 @np.errstate(all="ignore")

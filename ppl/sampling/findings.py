@@ -59,7 +59,6 @@ def judge(evidence: Evidence) -> list[Finding]:
         _energy,
         _depth,
         _walls,
-        _heavy_tails,
         _thinning,
     )
     with np.errstate(all="ignore"):
@@ -269,27 +268,4 @@ def _thinning(evidence: Evidence) -> Iterator[Finding]:
             f"some estimates are rough: they rest on as few as {found.least_ess:.0f} independent "
             "draws.",
             "Ask for a number of draws to keep more.",
-        )
-
-
-def _heavy_tails(evidence: Evidence) -> Iterator[Finding]:
-    found = evidence.assessment
-    summary = found.statistics
-    # A cheap screen, where a normal has 0.3, and then Hill's estimate: 1 for a Cauchy.
-    ratio = summary.sd / (summary.q95 - summary.q5)
-    heavy = (ratio > 0.4) & np.isfinite(ratio) & np.isfinite(found.ess) & found.converged
-    heavy &= ~found.discrete
-    screened = np.flatnonzero(heavy)
-    for first in range(0, len(screened), 1000):
-        some = screened[first : first + 1000]
-        distances = np.abs(found.values[..., some] - summary.q50[some]).reshape(-1, len(some))
-        tail = np.sort(distances, axis=0)[-len(distances) // 20 :]
-        # The estimate's own error, which the largest of many shows, must not raise the alarm.
-        chance = np.sqrt(2 * np.log(len(screened)) / len(tail))
-        heavy[some] = np.log(tail / tail[0]).mean(axis=0) > 0.6 * (1 + chance / 2)
-    if heavy.any():
-        yield Finding(
-            f"The tails of {evidence.names(heavy, ratio)} are so heavy that a few draws decide "
-            "the mean and the standard deviation, which may not exist.",
-            "Read the median and the quantiles instead.",
         )
