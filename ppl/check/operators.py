@@ -64,10 +64,9 @@ def _on_numbers(cx: Context, operator: str, left: Value, right: Value) -> Value:
     if operator in ARITHMETIC:
         return Scalar(ir.apply(ARITHMETIC[operator], a, b))
     if operator in ("//", "%"):
+        if divisible := cx.require(ir.ne(b, 0), "E0401", f"the divisor of `{operator}` is 0"):
+            divisible.advisory = True
         if whole:
-            divisible = cx.require(ir.ne(b, 0), "E0401", f"the divisor of `{operator}` is 0")
-            if divisible:
-                divisible.advisory = True
             return Scalar(ir.apply("floordiv" if operator == "//" else "mod", a, b))
         quotient = ir.apply("floor", ir.div(a, b))
         rest = ir.sub(a, ir.mul(quotient, b))
