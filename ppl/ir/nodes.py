@@ -27,6 +27,7 @@ REAL, INT, BOOL, UPDATE = Type.REAL, Type.INT, Type.BOOL, Type.UPDATE
 
 # Their first argument is the variable that they bind.
 BINDERS = frozenset({"reduce", "for", "recurrence"})
+_OF_VARIABLE = ("read", "open_size")
 _CLOSED: frozenset[Node] = frozenset()
 
 
@@ -71,7 +72,13 @@ def make(
     varies: bool = False,
 ) -> Node:
     """The one node with these parts. Only the constructors of this package call it."""
-    key = (op, type, args, attr.hex() if attr.__class__ is float else attr, varies)
+    # A variable leads back to the nodes that read it, so a key that held it, or any node, would
+    # keep the whole model alive. The node holds them, for as long as its key stands.
+    if op in _OF_VARIABLE:
+        mark: object = id(attr) if op == "read" else (id(attr[0]), attr[1])
+    else:
+        mark = attr.hex() if attr.__class__ is float else attr
+    key = (op, type, mark, varies, *map(id, args))
     if (node := _interned.get(key)) is not None:
         return node
     node = Node()
