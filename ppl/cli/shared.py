@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-STANDARD_INPUT = 0
 PATH = click.Path(path_type=Path, readable=False)
 
 chains_option = click.option(

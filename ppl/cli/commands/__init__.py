@@ -34,4 +34,13 @@ def pplc() -> None:
     \b
     `pplc MODEL` is short for `pplc run MODEL`:
       pplc radon.ppl --data homes.csv
+
+    \b
+    Exit status:
+      0    fine
+      1    a check failed
+      2    an error in the call, the model or the data
+      3    finished, but the answer is not to be trusted
+      4    a fault in pplc
+      130  interrupted
     """

@@ -35,7 +35,7 @@ def command(
     graph: Path | None,
     emit: Literal["ir", "llvm"] | None,
 ) -> Status:
-    """Show each unknown's method and why, the rewrites and the graph."""
+    """Show each unknown's method, the rewrites and the graph."""
     if emit and as_json:
         raise click.UsageError("--emit prints code, so it cannot go with --json")
     outputs = Outputs((graph, GRAPH))

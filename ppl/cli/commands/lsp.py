@@ -8,9 +8,14 @@ from ppl.recursion import deep_recursion
 
 
 @click.command("lsp")
-@click.option("--stdio", is_flag=True, expose_value=False, help="The default, and the only way.")
+@click.option(
+    "--stdio",
+    is_flag=True,
+    expose_value=False,
+    help="Talks on standard input and output, as it always does.",
+)
 def command() -> Status:
-    """Serve an editor, by the Language Server Protocol on standard input and output."""
+    """Serve an editor, by the Language Server Protocol."""
     require_extra("lsp")
     from ppl.lsp.server import server
 

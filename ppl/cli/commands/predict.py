@@ -66,7 +66,7 @@ def command(
     beam: int | None,
     **options: Any,
 ) -> Status:
-    """Predict new rows, or empty cells, from a saved fit or after fitting."""
+    """Predict new rows or empty cells, from a fit or from data."""
     if saved and (data or scalars):
         raise click.UsageError("--fit has its own data, so leave out --data and --set")
     if not (saved or data or scalars):

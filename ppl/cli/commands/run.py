@@ -42,7 +42,10 @@ from ppl.sampling.settings import METRICS
 @seed_option
 @threads_option
 @click.option(
-    "--metric", type=click.Choice(METRICS), default="auto", help="The sampler's mass matrix."
+    "--metric",
+    type=click.Choice(METRICS),
+    default="auto",
+    help="The sampler's mass matrix.  [default: auto]",
 )
 @click.option(
     "--target-accept", type=float, metavar="P", help="The acceptance rate that warm-up aims at."
@@ -58,7 +61,11 @@ from ppl.sampling.settings import METRICS
 )
 @click.option("--keep", multiple=True, metavar="NAME", help="A variable to store. Repeatable.")
 @click.option(
-    "--memory", type=float, default=1.0, metavar="GB", help="For stored draws.  [default: 1]"
+    "--memory",
+    type=float,
+    default=1.0,
+    metavar="GB",
+    help="The memory for stored draws.  [default: 1]",
 )
 @click.option("--checkpoint", type=PATH, metavar="FILE", help="Saves the run, or resumes it.")
 @click.option("--save", type=PATH, metavar="FIT", help="Saves the fit, for predict and compare.")

@@ -43,7 +43,10 @@ _FOR_A_LOOK = 100
 )
 @click.option("--out", type=PATH, metavar="FOLDER", help="Writes the tables and the true values.")
 @click.option(
-    "--format", type=click.Choice(["csv", "parquet"]), default="csv", help="That of the tables."
+    "--format",
+    type=click.Choice(["csv", "parquet"]),
+    default="csv",
+    help="The tables' format.  [default: csv]",
 )
 @seed_option
 @threads_option

@@ -10,7 +10,14 @@ import click
 from ppl.cli.groups import cluster_option
 from ppl.cli.inputs import Data, data_option, set_option
 from ppl.cli.process import Status, show, warn
-from ppl.cli.shared import PATH, json_option, method_option, threads_option
+from ppl.cli.shared import (
+    PATH,
+    chains_option,
+    json_option,
+    method_option,
+    threads_option,
+    warmup_option,
+)
 
 # The first that applies.
 _STATUSES = {
@@ -20,7 +27,7 @@ _STATUSES = {
 }
 
 
-@click.command("test", context_settings={"show_default": True})
+@click.command("test")
 @click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
 @data_option
 @set_option
@@ -28,15 +35,22 @@ _STATUSES = {
 @click.option("--baseline", type=PATH, metavar="FILE", help="Fails if the posterior has moved.")
 @click.option("--record", is_flag=True, help="Writes the baseline in place of comparing with it.")
 @click.option("--strict", is_flag=True, help="Fails an undecided check.")
-@click.option("--max-draws", default=64_000, metavar="N", help="A chain, to decide a close check.")
+@click.option(
+    "--max-draws",
+    default=64_000,
+    metavar="N",
+    help="The most draws a chain, to decide a close check.  [default: 64000]",
+)
 @click.option("--calibrate", is_flag=True, help="Tests inference on data that the model simulates.")
-@click.option("--replications", default=500, metavar="N", help="How many simulated data sets.")
+@click.option(
+    "--replications", default=500, metavar="N", help="How many simulated datasets.  [default: 500]"
+)
 @cluster_option
 @method_option
-@click.option("--chains", default=4, metavar="N", help="How many chains.")
+@chains_option
 @click.option("--draws", type=int, metavar="N", help="Draws a chain, in a first fit.")
-@click.option("--warmup", type=int, metavar="N", help="Warm-up iterations a chain.")
-@click.option("--seed", type=click.IntRange(min=0), default=1, metavar="S", help="The seed.")
+@warmup_option
+@click.option("--seed", default=1, metavar="S", help="Makes the run repeatable.  [default: 1]")
 @threads_option
 @json_option
 def command(
@@ -46,7 +60,7 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> Status:
-    """Test models in CI: diagnostics, checks, a baseline or calibration.
+    """Test models in CI: diagnostics, checks, baseline, calibration.
 
     PATH is a model, or a folder of models. Without --data, a model takes the data file or folder
     beside it that has its name, or the name `data`.
