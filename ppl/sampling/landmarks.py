@@ -25,7 +25,9 @@ def weighty_landmarks(members: Sequence[ChainMemory]) -> Floats:
     """The points where chains stayed in warm-up, if the mass around them may matter."""
     masses = [m.values("landmark_masses")[: m.state.landmark_count] for m in members]
     latest = [_latest_mass(member) for member in members if member.state.landmark_count]
-    weighty = np.concatenate(masses) - min(latest, default=0.0) > NEGLIGIBLE_MASS
+    # Not the least: a chain may end warm-up in a minor mode, and leave it with its first draws.
+    level = sorted(latest)[(len(latest) - 1) // 2] if latest else 0.0
+    weighty = np.concatenate(masses) - level > NEGLIGIBLE_MASS
     return np.concatenate([member.landmarks for member in members]).compress(weighty, axis=0)
 
 

@@ -31,6 +31,8 @@ class Settings:
     memory: float = 1.0
     keep: tuple[str, ...] = ()
     checkpoint: Path | None = None
+    # Whether an intercept's coordinate takes in the mean of its group effects.
+    pooling: bool = True
     # Advances the chains' `legs` in other processes, in place of threads.
     elsewhere: Callable[[list[Any]], Iterable[Any]] | None = None
 
