@@ -35,7 +35,7 @@ def test_each_sampler_gives_the_same_posterior(method):
         ("p ~ Dirichlet(fill(1, C)); rows.c ~ Categorical(p)", "slice", "constrain each other"),
         ("R ~ LKJ(2, K); observe [1, 1] ~ MvNormal([0, 0], R)", "gibbs", "no conjugate family"),
         ("m ~ Flat(); rows.y ~ Normal(m, 1)", "importance", "improper"),
-        (COIN, "smc", "not available yet"),
+        (COIN, "search", "it is continuous"),
         (COIN, "gibs", "there is no method"),
     ],
 )
