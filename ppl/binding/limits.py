@@ -14,6 +14,8 @@ from ppl.ir.model import expressions
 
 # One pass over this many takes hours, and native code cannot be interrupted within it.
 MAX_ITERATIONS = 10**13
+# NumPy allows 64, and its broadcasting 32. Draws add two.
+MAX_AXES = 24
 # The least that any method keeps for an element of an unknown or of a reported value.
 _BYTES_EACH = 64
 _MOST_ELEMENTS = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_EACH
@@ -58,6 +60,9 @@ def refuse_vast(problem: Problem) -> None:
         *((r.name, r.span, tuple(map(ir.size_of, r.indices))) for r in reports),
     ]
     for name, span, shape in arrays:
+        if len(shape) > MAX_AXES:
+            message = f"`{name}` has {len(shape)} axes; the limit is {MAX_AXES}"
+            raise PplError(Diagnostic("E0411", message, span))
         if elements := count((size for size in shape if not size.free), _MOST_ELEMENTS):
             message = f"`{name}` has {elements:,} elements, which do not fit in memory"
             hint = "look for an array over two large dimensions"

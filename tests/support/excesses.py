@@ -107,6 +107,7 @@ CASES = {
         "E0411",
         _fit(_X + "for i in 0..1000000000000000 { observe 1 ~ Normal(x, i + 1) }"),
     ),
+    "too many axes": ("E0411", _fit(f"dim K = 1\nx[{', '.join('K' * 70)}] ~ Normal(0, 1)")),
     "a vast dimension": ("E0211", _fit("dim K = 1000000000000")),
     "a vast range in the data": (
         "E0411",

@@ -22,6 +22,7 @@ from support.random_models import RandomModel, assert_agrees
 import ppl
 from ppl.bif import to_model
 from ppl.diagnostics import Source
+from ppl.inference import importance
 from ppl.planning.requests import APPROXIMATIONS, METHODS
 from ppl.programs import weighting
 from ppl.syntax.formatter import format_source
@@ -148,6 +149,7 @@ def _varied_code(rng):
         compiling(rng.choice(WIDTHS)),
         cutting() if rng.random() < 0.6 else contextlib.nullcontext(),
         mock.patch.object(weighting, "MOST_STEPS", weighting.MOST_STEPS // 200),
+        mock.patch.object(importance, "MAX_PROPOSALS", 2**18),
     ):
         yield
 
