@@ -12,7 +12,6 @@ from ppl.binding.problem import Problem
 from ppl.binding.validation import reported
 from ppl.ir import Node
 from ppl.ir.model import DECIDE, Assignment, Variable
-from ppl.planning import networks
 from ppl.planning.agenda import ASKED, Agenda
 from ppl.planning.plan import Update
 from ppl.transform import collapsed, sweeps
@@ -98,6 +97,8 @@ def _eliminate(agenda: Agenda, needed: Sequence[Variable], extra: Sequence[Varia
     finite = {variable: plan.finite[variable] for variable in (*needed, *extra)}
     if not finite:
         return True
+    from ppl.planning import networks
+
     for variable in extra:
         joint.add_prior(variable)
         joint.confine(variable, finite[variable].ends)

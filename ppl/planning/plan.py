@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ppl.analysis.terms import Term
 from ppl.ir.model import Variable
-from ppl.planning.grounding import Cases
 from ppl.planning.normals import Moments
 from ppl.results.posterior import Finding, PlanStep
 from ppl.transform.closed_forms import ClosedForm
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from ppl.inference.density import Density
     from ppl.inference.protocol import Engine, Outcome
     from ppl.inference.reporting import Reporter
+    from ppl.planning.grounding import Cases
     from ppl.progress import Progress
     from ppl.results.policy import Decisions
     from ppl.sampling.settings import Settings
@@ -58,7 +58,7 @@ class Plan:
     finite: dict[Variable, Values] = field(default_factory=dict)
     closed_forms: dict[Variable, ClosedForm] = field(default_factory=dict)
     moments: dict[Variable, Moments] = field(default_factory=dict)
-    exact_reports: dict[str, Cases] = field(default_factory=dict)
+    exact_reports: dict[str, "Cases"] = field(default_factory=dict)
     redrawn: list[Variable] = field(default_factory=list)
     weighted: bool = False
     # It takes the `sampled` variables in place of the kernel.
