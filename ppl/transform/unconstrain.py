@@ -54,6 +54,7 @@ class Unconstrained:
         recentring: bool,
         jacobians: bool = True,
         folding: bool = True,
+        pooling: bool = True,
     ) -> None:
         self._jacobians, self._folding = jacobians, folding
         self._dependence, self._held = joint.dependence, set(held)
@@ -69,7 +70,7 @@ class Unconstrained:
         self.terms = [term for term in joint.terms if own.get(term.origin) is not term]
         # Unless its term is intact, a draw's density has gone into a sum or an integral.
         free = [draw for draw in draws if recentring and draw in own and self._ignores_state(draw)]
-        self._ridges = _ridges(joint, free)
+        self._ridges = _ridges(joint, free if pooling else [])
         self._priors = {draw: own[draw] for draw in free}
         # For each intercept: the means of its effects, under the present guesses and the next.
         self._means: dict[Variable, list[tuple[Node, Node]]] = {}
