@@ -33,6 +33,7 @@ COMMANDS = [
     "explain long.ppl",
     f"run {COUNTS} --save counts.fit",
     f"run {COUNTS} --json --out draws.parquet --summary summary.csv",
+    f"run {COUNTS} --method map",
     f"run {COUNTS} --method laplace",
     f"run {COUNTS} --method pathfinder",
     "run series.ppl --data days.csv --save series.fit",

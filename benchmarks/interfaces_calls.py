@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 
 SETUP = "import numpy as np, polars as pl, ppl, ppl.api, ppl.bif, ppl.bound"
-# Each runs after those above it, and may use the names that they set.
+# Each runs after those above it, and may use the names that they set. Its peak of memory is
+# that of the whole process, with what those have left in it.
 CALLS = [
     "model = ppl.load('counts.ppl')",
     "long = ppl.compile(open('long.ppl').read())",
@@ -37,7 +38,6 @@ CALLS = [
     "prediction['sales.units']",
     "fit.loo()",
     "ppl.compare(fit, ppl.load('pooled.ppl').fit('sales.csv', seed=1))",
-    "fit.to_arviz()",
     "fit.report('python.html')",
     "model.simulate('sales.csv', seed=1).write('from_python')",
     "[run.data for run in model.simulate('sales.csv', datasets=100, seed=1)]",
@@ -47,6 +47,7 @@ CALLS = [
     "trained = ppl.load('learned.ppl').train('sales.csv', epochs=10, seed=1)",
     "trained.save('python.trained')",
     "ppl.load('learned.ppl').load_trained('python.trained').predict('new_sales.csv')",
+    "fit.to_arviz()",
 ]
 
 

@@ -1,33 +1,16 @@
 """Time simulate, predict, compare and the report on `radon`, as whole commands."""
 
 import argparse
-import os
-import subprocess
-import sys
-import sysconfig
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
 import polars as pl
 
-PPLC = Path(sysconfig.get_path("scripts"), "pplc")
+from interfaces import measured
+
 NEW_ROWS = 100_000
-
-
-def measured(arguments: list[str | Path], folder: Path) -> tuple[float, float, float]:
-    """Seconds on the clock and on the processors, and the peak of memory in MB."""
-    start = time.perf_counter()
-    with tempfile.TemporaryFile() as output:
-        command = [PPLC, *arguments, "--seed", "1"]
-        child = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode not in (0, 3):
-            output.seek(0)
-            sys.exit(f"pplc exited with {child.returncode}:\n{output.read().decode()}")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+SEED = ("--seed", "1")
 
 
 def main() -> None:
@@ -53,12 +36,12 @@ def main() -> None:
         rows.write_csv(folder / "new.csv")
         text = model.read_text("utf-8").replace(" + b_floor * h.floor", "")
         (folder / "no_floor.ppl").write_text(text, "utf-8")
-        measured([model, "--data", data, "--save", "radon.fit"], folder)
+        measured([model, "--data", data, "--save", "radon.fit", *SEED], folder)
         print(f"{NEW_ROWS:,} new rows; medians of {args.rounds} runs, after one to fill the cache")
         print("| Command | Seconds | CPU seconds | Peak MB |\n|---|---|---|---|")
         for title, arguments in commands.items():
             if title.startswith(args.only):
-                _, *rounds = (measured(arguments, folder) for _ in range(args.rounds + 1))
+                _, *rounds = (measured([*arguments, *SEED], folder) for _ in range(args.rounds + 1))
                 seconds, cpu, memory = map(median, zip(*rounds, strict=True))
                 print(f"| {title} | {seconds:.2f} | {cpu:.2f} | {memory:.0f} |", flush=True)
 
