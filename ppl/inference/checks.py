@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -113,6 +112,8 @@ def _ends(variable: Variable, statistic: Statistic, value: Floats) -> tuple[Floa
             rows = np.floor(levels[0] * (count - 1)), np.ceil(levels[1] * (count - 1))
             low, high = np.take_along_axis(ordered, np.array(rows, int), axis=0)
             return low, high
+        from statistics import NormalDist
+
         score = NormalDist().inv_cdf(min(max(level, 1 / count), 1 - 1 / count))
         error = found.sd * (levels[1] - levels[0]) / (2 * _REACH * NormalDist().pdf(score))
     return value - _REACH * error, value + _REACH * error

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import astuple, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,14 @@ from ppl import ir
 from ppl.binding.problem import Problem
 from ppl.diagnostics import show_number
 from ppl.ir.model import Report, Variable
-from ppl.planning.grounding import Cases
 from ppl.planning.plan import Plan
 from ppl.results import posterior
 from ppl.results.posterior import Exact
 from ppl.sampling.target import Floats
 from ppl.solvers import marginals
+
+if TYPE_CHECKING:
+    from ppl.planning.grounding import Cases
 
 MAX_CATEGORIES = 1000
 
@@ -137,7 +139,7 @@ def _reshaped(summary: Exact, shape: tuple[int, ...]) -> Exact:
     return Exact(*(np.reshape(values, shape) for values in astuple(summary)))
 
 
-def of_cases(variable: posterior.Variable, cases: Cases) -> posterior.Variable:
+def of_cases(variable: posterior.Variable, cases: "Cases") -> posterior.Variable:
     values, weights = cases
     shape, possible = variable.draws.shape[2:], values[weights > 0]
     categories = variable.categories
