@@ -146,9 +146,10 @@ def _summary_row(grid: Grid, row: int, position: int, cell: str) -> PplError:
 def _refuse_subtotals(grid: Grid, position: int, whole: _Whole) -> None:
     """Rows that are called totals, if most hold the sums of the rows since the one before."""
     column = grid.columns[position]
-    rows = np.flatnonzero(mask(column.str.contains("otal|OTAL")))
-    rows = rows[mask(column.gather(rows).str.contains(_SUBTOTAL))]
-    if not rows.size:
+    # One search of all the text is several times faster than one for each cell.
+    if not column.str.join("").str.contains("otal|OTAL").item():
+        return
+    if not (rows := np.flatnonzero(mask(column.str.contains(_SUBTOTAL)))).size:
         return
     numeric, row = _numeric_positions(grid), int(rows[0])
     cell = column[row].strip()
