@@ -45,6 +45,7 @@ class Density(Target):
         *,
         recentring: bool,
         plan: Plan | None = None,
+        pooling: bool = True,
     ) -> None:
         if plan is None:
             plan = Plan(Joint(problem.model), sampled=list(sampled))
@@ -60,6 +61,7 @@ class Density(Target):
             recentring=recentring and plan.jacobians,
             jacobians=plan.jacobians,
             folding=plan.folding,
+            pooling=pooling,
         )
         self._state = State(plan, self.space)
         self._stored = self._state.reading(self._state.stored)

@@ -48,7 +48,10 @@ def infer(
 ) -> tuple[Posterior, Sample]:
     """Its `seconds` are those of inference, and of all that was running and not compiling."""
     refuse_endless(settings.chains, settings.draws or 0)
-    density = None if plan.weighted else Density(problem, plan.sampled, recentring=True, plan=plan)
+    density = None
+    if not plan.weighted:
+        pooling = settings.pooling
+        density = Density(problem, plan.sampled, recentring=True, plan=plan, pooling=pooling)
     rows = np.empty((settings.chains, settings.draws or FIRST_DRAWS, 0))
     reporter = Reporter(problem, density, rows, settings.seed)
     reporter.threads, reporter.progress = settings.threads, progress
