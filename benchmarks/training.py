@@ -19,6 +19,7 @@ import ppl
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parent / "examples"
+ANSWERS_ALONE = {"beam": 64, "rate": 0.005, "epochs": 10}
 
 
 def epoch_of_pplc(model, data, options):
@@ -34,12 +35,12 @@ def ways_of_torch(name, data, options):
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
-def accuracy(model, train, test):
+def accuracy(model, train, test, **options):
     started = time.perf_counter()
-    trained = model.train(train, seed=1)
+    trained = model.train(train, seed=1, **options)
     seconds = time.perf_counter() - started
     found = ", ".join(f"{k} {x:.3f}" for k, x in trained.predict(test).accuracy.items())
-    print(f"  pplc on {train.name}, until it stops: {seconds:.1f} s in all; test accuracy: {found}")
+    print(f"  pplc on {train.name}: {seconds:.1f} s in all; test accuracy: {found}")
 
 
 def main():
@@ -60,9 +61,10 @@ def main():
             ways = ways_of_torch(name, data, options)
             for way, (other, score) in sorted(ways.items(), key=lambda item: item[1]):
                 print(f"  {'PyTorch, ' + way:48}{other:8.3f}{score:9.3f}{other / seconds:7.1f}x")
-            for table in ("train.csv", "answers.csv") if options.accuracy else ():
-                if (folder / table).exists():
-                    accuracy(model, folder / table, folder / "test.csv")
+            if options.accuracy:
+                accuracy(model, data, folder / "test.csv")
+            if options.accuracy and name == "calculator":
+                accuracy(model, folder / "answers.csv", folder / "test.csv", **ANSWERS_ALONE)
 
 
 if __name__ == "__main__":

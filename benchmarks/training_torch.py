@@ -33,6 +33,15 @@ def numbered(texts):
     )
 
 
+def bags(rows):
+    starts = [0, *itertools.accumulate(len(words) for words, _ in rows)][:-1]
+    return torch.cat([words for words, _ in rows]), torch.tensor(starts)
+
+
+def room(words):
+    return min((len(words) + 1) // 5, 2)
+
+
 class Sentiment(nn.Module):
     def __init__(self, vocabulary, sparse):
         super().__init__()
@@ -43,9 +52,7 @@ class Sentiment(nn.Module):
 
     @staticmethod
     def batch(rows):
-        starts = [0, *itertools.accumulate(len(words) for words, _ in rows)][:-1]
-        labels = torch.tensor([label for _, label in rows])
-        return torch.cat([words for words, _ in rows]), torch.tensor(starts), labels
+        return *bags(rows), torch.tensor([label for _, label in rows])
 
     def forward(self, words, starts, labels):
         return cross_entropy(self.dense(self.vectors(words, starts)), labels)
@@ -58,16 +65,18 @@ class Calculator(nn.Module):
         super().__init__()
         self.words, self.tokens = nn.Embedding(vocabulary, 16), nn.Embedding(len(TOKENS) + 1, 16)
         self.reader, self.writer = nn.LSTM(16, 32), nn.LSTM(16, 32)
-        self.scores = nn.Linear(32, len(TOKENS))
+        self.scores = nn.Linear(32, len(TOKENS), bias=False)
+        self.hints = nn.EmbeddingBag(vocabulary, len(TOKENS), mode="sum")
+        nn.init.zeros_(self.hints.weight)
 
     @staticmethod
     def batch(rows):
         targets = pad_sequence([program for _, program in rows], padding_value=PADDING)
         inputs = torch.cat([torch.full_like(targets[:1], len(TOKENS)), targets[:-1].clamp(min=0)])
         is_operator = (targets >= DIGITS).long()
-        is_full = is_operator.cumsum(0) - is_operator >= 2
+        is_full = is_operator.cumsum(0) - is_operator >= torch.tensor([room(w) for w, _ in rows])
         mask = torch.where(is_full[..., None], NO_OPERATOR, 0.0)
-        return Calculator.questions(rows), inputs, mask, targets
+        return Calculator.questions(rows), bags(rows), inputs, mask, targets
 
     @staticmethod
     def questions(rows):
@@ -76,7 +85,8 @@ class Calculator(nn.Module):
     def read(self, words):
         return self.reader(words._replace(data=self.words(words.data)))[1]
 
-    def forward(self, words, inputs, mask, targets):
+    def forward(self, words, bag, inputs, mask, targets):
+        mask = mask + 10 * self.hints(*bag)
         logits = self.scores(self.writer(self.tokens(inputs), self.read(words))[0]) + mask
         total = cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="sum")
         return total / targets.shape[1]
@@ -101,21 +111,24 @@ class RecursiveCalculator(Calculator):
     def batch(rows):
         return (rows,)
 
-    def expression(self, state, before, room, known):
+    def expression(self, state, before, hint, free, known):
         output, state = self.writer(self.tokens(before).view(1, -1), state)
         token = next(known)
-        loss = cross_entropy(self.scores(output[0]) + (0 if room else NO_OPERATOR), token)
+        loss = cross_entropy(self.scores(output[0]) + hint + (0 if free else NO_OPERATOR), token)
         if token < DIGITS:
-            return loss, state, token, room
-        left, state, last, room = self.expression(state, token, room - 1, known)
-        right, state, last, room = self.expression(state, last, room, known)
-        return loss + left + right, state, last, room
+            return loss, state, token, free
+        left, state, last, free = self.expression(state, token, hint, free - 1, known)
+        right, state, last, free = self.expression(state, last, hint, free, known)
+        return loss + left + right, state, last, free
+
+    def question(self, words, program):
+        state, hint = self.reader(self.words(words))[1], 10 * self.hints(words[None])[0]
+        return self.expression(state, torch.tensor(len(TOKENS)), hint, room(words), iter(program))[
+            0
+        ]
 
     def forward(self, rows):
-        opening = torch.tensor(len(TOKENS))
-        states = (self.reader(self.words(words))[1] for words, _ in rows)
-        pairs = zip(states, rows, strict=True)
-        return sum(self.expression(s, opening, 2, iter(p))[0] for s, (_, p) in pairs) / len(rows)
+        return sum(itertools.starmap(self.question, rows)) / len(rows)
 
 
 def timed(model, rows, size, epochs, most_batches=None):

@@ -13,7 +13,7 @@ from ppl.training.objective import OUTSIDE, Objective
 
 CALCULATOR = (Path(__file__).parents[2] / "examples/calculator/calculator.ppl").read_text("utf-8")
 SMALL = CALCULATOR.replace("Feature = 16", "Feature = 3").replace("Hidden = 32", "Hidden = 5")
-TEXTS = ["two plus three", "five", "the average of two and five minus one", ""]
+TEXTS = ["what is two plus three", "five", "what is the average of two and five minus one", ""]
 ANSWERS = [5.0, 5.0, 3.0, 7.0]
 CHAIN = """
 dim State = 2

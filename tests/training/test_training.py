@@ -112,7 +112,7 @@ def test_the_calculator_learns_single_operations(supervised):
     rows = rows.sample(fraction=1, shuffle=True, seed=0)
     source = (EXAMPLES / "calculator/calculator.ppl").read_text("utf-8")
     model = ppl.compile(
-        source.replace("Hidden = 32", "Hidden = 24").replace("opening, 2", "opening, 1")
+        source.replace("Hidden = 32", "Hidden = 24").replace("// 5, 2)", "// 5, 1)")
     )
     old = rows[40:] if supervised else rows[40:].with_columns(program=pl.lit(""))
     trained = model.train(old, seed=1, epochs=20, holdout=0, batch=8, beam=8)
