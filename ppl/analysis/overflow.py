@@ -1,6 +1,5 @@
 """Where arithmetic on ints has no answer: beyond 64 bits, or in a division by 0."""
 
-import functools
 from collections.abc import Callable
 
 from ppl import ir
@@ -18,7 +17,7 @@ class IntegerBounds(Bounds):
 
     def __init__(self, extremes: Callable[[str], tuple[float, float]]) -> None:
         super().__init__()
-        self._extremes = functools.cache(extremes)
+        self._extremes = extremes
 
     def _compute(self, node: Node) -> Range:
         return self._of_int(node) or super()._compute(node)

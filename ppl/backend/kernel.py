@@ -42,6 +42,7 @@ class Inputs:
         self._base: Inputs | None = None
         self._added: dict[str, NDArray[Any]] = {}
         self._padded: dict[str, NDArray[Any]] = {}
+        self._extremes: dict[str, tuple[float, float]] = {}
         self.sizes = {k: int(a) for k, a in arrays.items() if a.ndim == 0 and a.dtype.kind == "i"}
 
     def extended(self) -> "Inputs":
@@ -52,6 +53,7 @@ class Inputs:
 
     def add(self, key: str, array: NDArray[Any]) -> None:
         self._added[key] = array
+        self._extremes.pop(key, None)
         if array.ndim == 0 and array.dtype.kind == "i":
             self.sizes[key] = int(array)
 
@@ -61,8 +63,14 @@ class Inputs:
         return self._base.array(key) if self._base else self._arrays[key]
 
     def extremes(self, key: str) -> tuple[float, float]:
-        values = self.array(key)
-        return (values.min().item(), values.max().item()) if values.size else (np.nan, np.nan)
+        """Both are NaN if a value is, or if there is none."""
+        if self._base and key not in self._added:
+            return self._base.extremes(key)
+        if key not in self._extremes:
+            values = self.array(key)
+            ends = (values.min().item(), values.max().item()) if values.size else (np.nan, np.nan)
+            self._extremes[key] = ends
+        return self._extremes[key]
 
     def slot_value(self, key: str) -> int:
         """A scalar's bits, or an array's address."""

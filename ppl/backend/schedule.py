@@ -134,8 +134,9 @@ def _conditions_of_use(roots: Sequence[Node], values: list[Node]) -> dict[Node, 
     demands: dict[Node, list[Condition]] = {root: [] for root in roots}
 
     def demand(node: Node, conditions: list[Condition]) -> None:
-        known = demands.get(node)
-        demands[node] = conditions if known is None else [c for c in known if c in conditions]
+        if (known := demands.get(node)) is not None:
+            conditions = list(filter(set(conditions).__contains__, known)) if known else known
+        demands[node] = conditions
 
     for node in reversed(values):
         own = demands[node]

@@ -77,7 +77,6 @@ def decide_by_data(
     program: ir.Program, extremes: Callable[[str], tuple[float, float]]
 ) -> ir.Program:
     """Drops the tests that come out alike for a whole column, such as `y == 0` for positive y."""
-    extremes = functools.cache(extremes)
 
     def rule(node: Node) -> Node | None:
         if node.op not in ("lt", "le", "eq", "ne") or node.varies or not node.free:

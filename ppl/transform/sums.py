@@ -27,10 +27,11 @@ def split_sums(program: ir.Program, extremes: Callable[[str], tuple[float, float
 
 
 def holds_extreme(node: Node, extremes: Callable[[str], tuple[float, float]]) -> bool:
-    is_data = node.op == "input" and node.attr.role == "data"
-    if node.type is not ir.REAL or not (is_data or node.op == "const"):
-        return False
-    return is_extreme(max(map(abs, extremes(node.attr.key))) if is_data else abs(node.attr))
+    """Of constants only factors count, since others are limits and guards."""
+    if node.op in ("mul", "div"):
+        return any(arg.op == "const" and is_extreme(abs(arg.attr)) for arg in node.args)
+    is_data = node.op == "input" and node.attr.role == "data" and node.type is ir.REAL
+    return is_data and is_extreme(max(map(abs, extremes(node.attr.key))))
 
 
 def is_extreme(size: float) -> bool:
