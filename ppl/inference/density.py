@@ -88,6 +88,7 @@ class Density(Target):
             if block.centring
         }
         self._kernels = [self.kernel]
+        self._compiled: dict[tuple[ir.Program, float], Kernel] = {}
         self.sweeps = self._compile_sweeps() if swept else None
         self.is_shared = any(kernel.is_shared for kernel in self._kernels)
         self._configure()
@@ -116,9 +117,11 @@ class Density(Target):
 
     def compile(self, program: ir.Program, calls: float = 1) -> Kernel:
         """A kernel that follows this density's coordinates as they change."""
-        self._kernels.append(self.problem.kernel(program, calls))
-        self._configure()
-        return self._kernels[-1]
+        if (program, calls) not in self._compiled:
+            self._kernels.append(self.problem.kernel(program, calls))
+            self._compiled[program, calls] = self._kernels[-1]
+            self._configure()
+        return self._compiled[program, calls]
 
     def prepare(self) -> None:
         """Compiles what sampling needs, so that its clock leaves compilation out."""
