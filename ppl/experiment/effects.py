@@ -50,6 +50,8 @@ def infer_effects(
         fit = model.fit(
             _tables(some), chains=_CHAINS, draws=draws, seed=seed + start, threads=threads
         )
+        if fit.posterior.interrupted:
+            raise KeyboardInterrupt
         yield fit, list(_effects(fit, some, lower))
 
 
