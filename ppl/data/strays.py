@@ -70,7 +70,8 @@ def _are_headers(grid: Grid) -> Mask:
     for position, column in reversed(grid.columns.items()):
         if (same is None or same.any()) and (name := grid.header.names[position]):
             same = mask(column.str.contains(name, literal=True)).copy() if same is None else same
-            same[same] = mask(trimmed(column.filter(same)).str.strip_chars('"') == name)
+            if same.any():  # a filter by an array imports `numpy.ma`, which a small run would feel
+                same[same] = mask(trimmed(column.filter(same)).str.strip_chars('"') == name)
     return np.zeros(len(grid.rows), bool) if same is None else same
 
 
