@@ -60,5 +60,5 @@ class _Runner:
     @deep_recursion()
     def _compiled(self) -> Density:
         problem = bind(self.texts.checked(), self.data, None, True).problem.for_one_run()
-        plan = planner.plan(problem, self.method)
-        return Density(problem, plan.sampled, recentring=True, plan=plan)
+        plan, pooling = planner.plan(problem, self.method), self.settings.pooling
+        return Density(problem, plan.sampled, recentring=True, plan=plan, pooling=pooling)
