@@ -16,6 +16,8 @@ CELLS = {"a": [5, 2**52], "b": [2, 0], "x": [1.0, 0.0]}
     [
         ("r.a // r.b", "divisor of `//` is 0"),
         ("r.a % r.b", "divisor of `%` is 0"),
+        ("r.a // r.x", "divisor of `//` is 0"),
+        ("r.a % r.x", "divisor of `%` is 0"),
         ("r.a * r.a", "beyond 64 bits"),
         ("r.a * 2047 + r.a", "beyond 64 bits"),
         ("-r.a * 2047 - 2 * r.a", "beyond 64 bits"),
@@ -86,3 +88,9 @@ def test_a_move_that_underflows(logit):
 def test_a_ruinous_action_does_not_blur_the_others():
     source = "dim A = 3\ndecide d in A\nutility [-1e20, 1, 2][d]"
     assert ppl.compile(source).fit(seed=1).decisions.choose("d") == 2
+
+
+def test_a_shortened_regression_that_cannot_start():
+    source = "data rows { y: real }\nm ~ Cauchy(0, 1)\nrows.y ~ Normal(m, 1)\nfactor log(-1 - m^2)"
+    (found,) = errors(lambda: ppl.compile(source).fit({"y": np.arange(100.0)}, seed=1))
+    assert (found.code, found.span.line) == ("E0601", 4)

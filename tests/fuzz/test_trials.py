@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[2]
         ("text", 60, "check"),
         ("density", 8, "extreme points"),
         ("workflow", 3, "fit"),
+        ("sweeps", 2, "fit"),
         ("limit", len(CASES), "refused"),
     ],
 )

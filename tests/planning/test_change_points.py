@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 from support.models import assert_density, normal
+from support.programs_checks import compiling, cutting
 
 import ppl
 
@@ -61,6 +62,8 @@ def test_one_for_each_group_with_rows_that_rule_values_out():
         return normal(x) + sum(summed(logs[:, ROWS["g"] == g]) for g in "ab")
 
     assert_density(source, ROWS, 1, truth)
+    with compiling(8), cutting():
+        assert_density(source, ROWS, 1, truth)
 
 
 def test_a_long_series_is_still_summed_out():

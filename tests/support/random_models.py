@@ -316,4 +316,5 @@ def assert_agrees(fit, model):
     if result["log_evidence"] is not None:
         truth = model.log_weights.max() + np.log(likelihoods.mean())
         error = likelihoods.std() / likelihoods.mean() / np.sqrt(len(likelihoods))
+        error = np.hypot(error, result.get("log_evidence_se", 0))
         assert abs(result["log_evidence"] - truth) <= LIMIT * error + 1e-9

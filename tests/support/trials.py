@@ -208,6 +208,20 @@ def _go_on(fit, data, seed):
     yield from _attempt("loo", lambda: _shown(fit.loo()))
 
 
+def sweeps(seed, show):
+    """Sweeps whose loops are all cut into parts give the same draws whoever runs the parts."""
+    rng = random.Random(seed)
+    source, data = _extreme(RandomModel(seed), rng)
+    method = rng.choice(["gibbs", "gibbs", "slice"])
+    show(source, data, method)
+    with compiling(rng.choice(WIDTHS)), cutting():
+        options = _SHORT | {"method": method, "seed": seed, "chains": 1}
+        if alone := (yield from _attempt("fit", lambda: ppl.compile(source).fit(data, **options))):
+            helped = ppl.compile(source).fit(data, **options | {"threads": 2})
+            for pair in zip(alone.posterior.variables, helped.posterior.variables, strict=True):
+                np.testing.assert_array_equal(*(variable.draws for variable in pair))
+
+
 def agreement(seed, show):
     """Whatever a method vouches for must be what brute force gives."""
     rng, model = random.Random(seed), RandomModel(seed)
@@ -240,5 +254,5 @@ def limit(seed, show):
 
 TRIALS = {
     trial.__name__: trial
-    for trial in (text, story, network, question, density, workflow, agreement, limit)
+    for trial in (text, story, network, question, density, workflow, sweeps, agreement, limit)
 }
