@@ -52,10 +52,11 @@ class Sentiment(nn.Module):
 
     @staticmethod
     def batch(rows):
-        return *bags(rows), torch.tensor([label for _, label in rows])
+        scales = torch.tensor([[len(words) ** 0.5 / 20] for words, _ in rows])
+        return bags(rows), scales, torch.tensor([label for _, label in rows])
 
-    def forward(self, words, starts, labels):
-        return cross_entropy(self.dense(self.vectors(words, starts)), labels)
+    def forward(self, bag, scales, labels):
+        return cross_entropy(self.dense(self.vectors(*bag) * scales), labels)
 
 
 class Calculator(nn.Module):

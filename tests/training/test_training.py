@@ -93,7 +93,7 @@ def test_sentiment_from_training_to_a_table_of_predictions(tmp_path):
     assert not len(trained.problem.dataset.labels["reviews"])
     (words, _), sentence = trained.labels("vectors"), new["sentence"][0].split()[:-1]
     mean = trained["vectors"][[words.index(word) for word in sentence]].mean(axis=0)
-    weights = np.exp(trained["weights"] @ mean + trained["bias"])
+    weights = np.exp(trained["weights"] @ mean * len(sentence) ** 0.5 / 20 + trained["bias"])
     (top,) = trained.predict(new.select("sentence").head(1)).top
     assert top == [(pytest.approx(weights.max() / weights.sum()), {"label": weights.argmax()})]
 
