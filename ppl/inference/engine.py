@@ -16,7 +16,7 @@ from ppl.inference.density import Density
 from ppl.inference.reporting import Reporter, draw_numbers, seed_key
 from ppl.inference.sample import Sample
 from ppl.inference.scouting import missed_mass, tail_index
-from ppl.inference.tails import without_false_moments
+from ppl.inference.tails import is_bounded, without_false_moments
 from ppl.inference.ties import hard_tie
 from ppl.planning.plan import Choice, Plan
 from ppl.progress import Progress, Silent
@@ -174,8 +174,9 @@ def _with_sound_moments(
 ) -> tuple[tuple[Variable, ...], list[Finding]]:
     problem, density, rows = reported.sample.problem, reported.sample.density, reported.sample.rows
     known = partial(tail_index, density, rows) if density and outcome.has_chains else None
-    ranges = {r.name: plan.joint.guarantees.bounds(r.element) for r in problem.model.reports}
-    bounded = {name for name, (low, high) in ranges.items() if math.isfinite(high - low)}
+    bounded = {
+        r.name for r in problem.model.reports if is_bounded(r.element, plan.joint.guarantees)
+    }
     return without_false_moments(reported.variables(), bounded, known if rows.size else None)
 
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ppl.analysis.guarantees import Guarantees
+from ppl.ir import Node
 from ppl.results.elements import Elements
 from ppl.results.posterior import Finding, Variable
 from ppl.results.statistics import Floats, summarise
@@ -58,6 +60,19 @@ def without_false_moments(
         for fate, count in counts.items()
         if count
     ]
+
+
+def is_bounded(node: Node, guarantees: Guarantees) -> bool:
+    """A sum, mean or multiple of bounded values is bounded too, whatever the data holds."""
+    low, high = guarantees.bounds(node)
+    if not node.varies or math.isfinite(high - low):
+        return True
+    if node.op == "reduce":
+        return not node.args[0].varies and is_bounded(node.args[1], guarantees)
+    if node.op in ("add", "sub", "mul", "times") or (node.op == "div" and not node.args[1].varies):
+        moving = [arg for arg in node.args if arg.varies]
+        return len(moving) == 1 and is_bounded(moving[0], guarantees)
+    return False
 
 
 def _raise_to_known(indices: Floats, name: str, known: KnownIndex) -> None:

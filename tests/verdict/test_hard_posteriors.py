@@ -130,7 +130,7 @@ def test_a_far_mode_without_mass_raises_no_alarm():
     ids=["flat direction", "separation", "infinite density", "low plateau"],
 )
 def test_improper_posteriors_fail(source):
-    for fit in fits(source, seeds=(1, 2)):
+    for fit in fits(source, seeds=(1, 2), draws=500):
         assert not fit.ok
         assert "prior" in said(fit) or "scale" in said(fit)
 
@@ -216,3 +216,22 @@ def test_a_level_that_drifts_too_little_for_the_filter():
     (fit,) = fits(source, {"rows": {"y": y}}, seeds=[1])
     assert_right(fit, "size", -18, 1)
     assert_right(fit, "x[5]", y.sum() / 10.01, 10.01**-0.5)
+
+
+def test_group_effects_that_dwarf_the_prior_of_their_intercept():
+    source = """data rows { y: real }
+    mu ~ Normal(0, 5); tau ~ HalfCauchy(5); theta[rows] ~ Normal(mu, tau)
+    for r in rows { r.y ~ Normal(theta[r], 10) }"""
+    y, tau = np.array([1131.0, 811, -1291, -2705, 4782, -428, 5189, -1858]), np.arange(1.0, 5e4)
+    # Beside such effects, the noise and the intercept are next to nothing.
+    log_density = stats.cauchy.logpdf(tau, 0, 5) + normal(y[:, None], 0, tau).sum(axis=0)
+    for fit in fits(source, {"rows": {"y": y}}, seeds=[2]):
+        assert_right(fit, "tau", *on_grid(tau, log_density))
+
+
+def test_a_mean_of_bounded_values_keeps_its_moments():
+    source = """data rows { y: real }
+    _p[rows] ~ Beta(0.02, 50); let x = mean(_p[r] for r in rows where r.y > 0)"""
+    (fit,) = fits(source, {"rows": {"y": [1.0, 2.0, -1.0]}}, seeds=[1])
+    assert record(fit, "x")["sd"] > 0
+    assert not fit.posterior.findings
