@@ -12,6 +12,7 @@ from ppl.files import TABLE, FilePath, writing
 from ppl.results.elements import ALL_CATEGORIES, STATISTICS, Elements, unused
 
 _FORMULA_START = r"^(\s*[-=+@]|[\t\r])"
+_SIGNED_NUMBER = r"^[-+][0-9]+(\.[0-9]+)?$"
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _PIECE_ROWS = 50_000
 
@@ -83,8 +84,13 @@ def write_table(frame: pl.DataFrame, path: FilePath, inputs: Iterable[Path]) -> 
 
 
 def _for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
-    """An apostrophe goes before any text that a spreadsheet would run as a formula."""
-    header = pl.Series(frame.columns).str.replace(_FORMULA_START, "'${1}")
-    frame = frame.with_columns(pl.col(pl.String).str.replace(_FORMULA_START, "'${1}"))
+    """An apostrophe goes before any text that a spreadsheet would run. `-1` is only a number."""
+
+    def as_text(cell: pl.Expr) -> pl.Expr:
+        is_number = cell.str.contains(_SIGNED_NUMBER)
+        return pl.when(is_number).then(cell).otherwise(cell.str.replace(_FORMULA_START, "'${1}"))
+
+    header = pl.select(as_text(pl.lit(pl.Series(frame.columns, dtype=pl.String)))).to_series()
+    frame = frame.with_columns(as_text(pl.col(pl.String)))
     frame.columns = header.to_list()
     return frame

@@ -21,15 +21,15 @@ def test_files_hold_the_draws_exactly(make_fit, variables, tmp_path, name, read)
 
 
 def test_csv_text_is_never_a_formula(make_fit, tmp_path):
-    labels = ["=1+1", "+a", "-b", "@c", 'plain, "quoted"']
+    labels = ["=1+1", "+a", "-b", "@c", "-1.5", 'plain, "quoted"']
     make_fit(
-        Variable("pick", "label", (), np.arange(5.0)[None], categories=labels),
-        Variable("-x", "real", (), np.full((1, 5), -1.5)),
+        Variable("pick", "label", (), np.arange(6.0)[None], categories=labels),
+        Variable("-x", "real", (), np.full((1, 6), -1.5)),
     ).write(tmp_path / "d.csv")
     with open(tmp_path / "d.csv", newline="") as file:
         header, *rows = csv.reader(file)
     assert header == ["chain", "draw", "pick", "'-x"]
-    assert [row[2] for row in rows] == ["'=1+1", "'+a", "'-b", "'@c", labels[-1]]
+    assert [row[2] for row in rows] == ["'=1+1", "'+a", "'-b", "'@c", *labels[-2:]]
     assert rows[0][3] == "-1.5"
 
 

@@ -87,7 +87,8 @@ def test_a_folder_that_cannot_be_used_has_a_stand_in(folder, fault, monkeypatch)
 
 def test_another_users_folders_are_not_read(monkeypatch):
     cached("model", [], lambda: b"theirs")
-    monkeypatch.setattr(os, "geteuid", lambda other=os.geteuid() + 1: other)
+    other = os.geteuid() + 1
+    monkeypatch.setattr(os, "geteuid", lambda: other)
     assert cached("model", [], lambda: b"mine") == b"mine"
 
 

@@ -35,8 +35,9 @@ def no_fitting(monkeypatch):
 
 
 def python(program, *arguments):
+    """Under a limit on the size of files, Python would leave its bytecode cut short."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent)])}
-    command = [sys.executable, "-c", program, *arguments]
+    command = [sys.executable, "-B", "-c", program, *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
 
 
@@ -157,6 +158,18 @@ for name, command in WRITERS.items():
         resource.setrlimit(resource.RLIMIT_FSIZE, (usual, most))
         assert "file too large" in said.lower() or name == "baseline.json", (name, room, said)
         assert contents() == before, (name, room)
+
+with open("pooled.ppl", "a") as model:
+    model.write("let  unformatted=1\\n")
+experiment = [*WRITERS["experiment.html"][:-2], "--state", "state.db"]
+pplc(*experiment)
+with open("more.csv", "w") as more:
+    more.write("shop,y\\na,1\\nb,2\\n")
+before = contents()
+resource.setrlimit(resource.RLIMIT_FSIZE, (50, most))
+assert "E0704" in pplc("fmt", "pooled.ppl", status=2)
+assert "E0763" in pplc(*[word.replace("rows.csv", "more.csv") for word in experiment], status=2)
+assert contents() == before
 """
 
 
