@@ -149,6 +149,10 @@ class Elements:
             found |= dict.fromkeys((*_LOCATIONS, "sd", "mcse_mean"), undefined)
         if self.variable.summary is not None:
             found["mcse_mean"] = np.zeros(len(self))
+        elif self.variable.kind != "real" and not self.variable.exact and self._draws.size:
+            # A value that never came up may still be possible, and only an exact answer has 0.
+            one_draw = 1 / math.prod(self.variable.sample_shape)
+            found["mcse_mean"] = np.where(found["mcse_mean"] == 0, one_draw, found["mcse_mean"])
         return found
 
     def _from_summary(self, summary: Exact) -> dict[str, NDArray[np.float64]]:
@@ -234,7 +238,7 @@ class Elements:
             return np.array(self.variable.categories, dtype=str)[draws.astype(np.intp)]
         if kind == "bool":
             return draws.astype(bool)
-        if kind == "int" and (np.abs(draws) < 2.0**63).all():
+        if kind == "int" and -(2.0**63) < draws.min(initial=0) <= draws.max(initial=0) < 2.0**63:
             return draws.astype(np.int64)
         return draws
 
