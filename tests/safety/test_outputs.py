@@ -210,16 +210,15 @@ def test_a_kill_leaves_the_earlier_file_and_a_later_run_tidies_up():
 def test_an_interrupted_run_goes_beside_the_earlier_files(monkeypatch):
     Path("pooled.ppl").write_text(POOLED.replace("Normal(mu, 1)", "Logistic(mu, 1)"))
     outputs = ["--out", "d.csv", "--summary", "s.csv", "--save", "f.fit"]
-    command = ["pooled.ppl", "--data", "rows.csv", "--json", "--chains", "1", *outputs]
+    command = ["pooled.ppl", "--data", "rows.csv", "--json", *outputs]
     pplc(*command)
     before = contents()
 
-    def press(_, stage, done, *__):
-        if stage == "sampling" and done > 10_000:
-            raise KeyboardInterrupt
+    def press(*_):
+        raise KeyboardInterrupt
 
-    monkeypatch.setattr("ppl.cli.progress.ProgressLine.update", press)
-    result = json.loads(pplc(*command, "--draws", "1000000", status=130))
+    monkeypatch.setattr("ppl.inference.engine.run_checks", press)
+    result = json.loads(pplc(*command, status=130))
     after = contents()
     assert after.keys() - before.keys() == {"d.interrupted.csv", "s.interrupted.csv"}
     assert before.items() <= after.items()
