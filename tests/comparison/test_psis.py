@@ -2,22 +2,17 @@
 
 import tracemalloc
 
-import arviz
 import numpy as np
 import pytest
 from scipy.special import logsumexp
+from support import by_arviz
 
 from ppl.comparison import psis
 
 
 def smoothed(logs):
     """The normalised log weights (draw, unit), and each unit's k."""
-    if arviz.__version__.startswith("0."):
-        weights, k = arviz.psislw(-logs.T)
-    else:
-        from arviz_stats.base import array_stats
-
-        weights, k = array_stats.psislw(logs.T, axis=-1)
+    weights, k = by_arviz.psis(-logs.T)
     return weights.T, k
 
 

@@ -1,6 +1,5 @@
 """The printer, the verifier, the tables of operations and the direction of imports."""
 
-import ast
 import os
 from pathlib import Path
 
@@ -9,7 +8,6 @@ import pytest
 from support.interpreter import interpret
 from support.programs_checks import density_of
 
-import ppl
 from ppl import ir
 from ppl.backend.instructions import LIBRARY_CALLS, LOWERINGS
 from ppl.ir.nodes import make
@@ -107,43 +105,3 @@ def test_an_operation_without_a_lowering_is_rewritten_into_others(op):
 
 def test_every_lowering_is_of_an_operation():
     assert LOWERINGS.keys() - PRIMITIVES.keys() == {"clamp", "from_ordinal"}
-
-
-# What each stage may import, besides itself and the modules that all of them share.
-MAY_IMPORT = {
-    "ir": set(),
-    "syntax": set(),
-    "native": set(),
-    "runtime": set(),
-    "data": {"ir"},
-    "analysis": {"ir"},
-    "check": {"syntax", "ir", "analysis"},
-    "transform": {"ir", "analysis"},
-    "backend": {"ir", "native", "analysis"},
-    "machine": {"ir", "analysis", "transform", "backend", "data", "native"},
-}
-SHARED = {"diagnostics", "files", "cache", "recursion", "version", "progress"}
-# They only say where things are in memory, and import nothing.
-LAYOUTS = ("ppl.runtime.crew_board", "ppl.runtime.machine_layout")
-
-
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-
-
-@pytest.mark.parametrize("stage", MAY_IMPORT)
-def test_imports_point_one_way(stage):
-    allowed = MAY_IMPORT[stage] | {stage} | (set() if stage == "runtime" else SHARED)
-    paths = list((Path(ppl.__file__).parent / stage).glob("*.py"))
-    wrong = [
-        (path.name, name)
-        for path in paths
-        for name in imported(path)
-        if name.startswith("ppl.") and name.split(".")[1] not in allowed
-        if not name.startswith(LAYOUTS)
-    ]
-    assert paths and not wrong

@@ -109,7 +109,9 @@ def test_divergences_are_placed(tmp_path):
     x ~ Flat()
     other ~ Normal(0, 1)
     factor logpdf(Normal(0, scale), x)""")
-    fit = model.fit(seed=1, draws=1000, method="nuts")
+    fits = (model.fit(seed=seed, draws=1000, method="nuts") for seed in range(1, 30))
+    # Whether a chain meets the neck at all is chance, which rounding decides anew on each CPU.
+    fit = next(fit for fit in fits if fit.to_dict()["diagnostics"]["divergences"] >= 10)
     text = words(report(fit, tmp_path))
     assert "Do not trust these results" in text and "They gather where scale is low" in text
 

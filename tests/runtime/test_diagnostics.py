@@ -1,4 +1,3 @@
-import warnings
 from dataclasses import asdict
 
 import numpy as np
@@ -6,17 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
+from support.by_arviz import arviz
 
 from ppl.results.statistics import ebfmi, summarise
-
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")
-    import arviz
-
-
-@pytest.fixture(autouse=True)
-def arviz_without_compiling(monkeypatch):
-    monkeypatch.setattr(arviz.Numba, "numba_flag", False)
 
 
 def autoregressive(seed, chains, draws, correlation):
@@ -34,7 +25,7 @@ def by_arviz(x):
         "q95": q95,
         "mcse_mean": np.ravel(arviz.mcse(x))[0],
         "ess_bulk": arviz.ess(x, method="bulk"),
-        "ess_tail": arviz.ess(x, method="tail"),
+        "ess_tail": arviz.ess(x, method="tail", prob=(0.05, 0.95)),
         "rhat": arviz.rhat(x),
     }
 

@@ -1,6 +1,7 @@
 """When a run stops, and what it says."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -253,8 +254,13 @@ def test_a_chain_in_a_minor_mode_starts_again():
 
 
 def test_divergences_are_placed():
-    result = run(targets.Funnel(np.zeros(1), sd=3.0), draws=4000)
-    assert "diverged, often at low values of `log_tau`" in messages(result)
+    """Whether a chain meets the neck at all is chance, which rounding decides anew on each CPU."""
+    funnel = targets.Funnel(np.zeros(1), sd=3.0)
+    told = [messages(run(funnel, seed, draws=4000)) for seed in range(1, 9)]
+    places = [
+        place for text in told for place in re.findall(r"diverged, often at (.*?`)[ .,]", text)
+    ]
+    assert len(places) >= 3 and set(places) == {"low values of `log_tau`"}
 
 
 def test_broken_arithmetic_is_a_divergence():

@@ -1,25 +1,21 @@
-import warnings
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import log_softmax
+from support import by_arviz
 
 from ppl.sampling.pareto import smoothed, trustworthy
-
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")
-    import arviz
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
-@pytest.mark.parametrize("draws", [100, 1000, 10_000, 4001])
+# Version 1 rounds the tail's length down, so it agrees only where three times the root is whole.
+@pytest.mark.parametrize("draws", [100, 900, 10_000, *[1000, 4001] * by_arviz.IS_VERSION_0])
 @pytest.mark.parametrize("sd", [0.1, 1, 4])
 def test_it_agrees_with_arviz(draws, sd):
     raw = np.random.default_rng(draws).normal(-300, sd, draws)
-    expected, expected_k = arviz.psislw(raw.copy())
+    expected, expected_k = by_arviz.psis(raw)
     weights, k = smoothed(raw)
     assert k == pytest.approx(float(expected_k), abs=1e-8)
     np.testing.assert_allclose(log_softmax(weights), expected, atol=1e-8)
