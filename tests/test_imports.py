@@ -6,12 +6,13 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parents[1] / "ppl"
-STAGES = """
+_ORDER = """
     version diagnostics files cache options progress recursion
     syntax ir analysis check bif data transform runtime native backend results solvers sampling
     machine binding planning inference approximate decisions streaming lint explain forward saved
     fit comparison programs report training bound groups api experiment testing lsp cli __main__
-""".split()
+"""
+STAGES = _ORDER.split()
 # Methods of what users hold, such as `fit.report`, load a later stage when they are called.
 CONVENIENCES = {
     ("fit.py", "comparison"),

@@ -24,9 +24,9 @@ def by_arviz(x):
         "q50": q50,
         "q95": q95,
         "mcse_mean": np.ravel(arviz.mcse(x))[0],
-        "ess_bulk": arviz.ess(x, method="bulk"),
-        "ess_tail": arviz.ess(x, method="tail", prob=(0.05, 0.95)),
-        "rhat": arviz.rhat(x),
+        "ess_bulk": float(arviz.ess(x, method="bulk")),
+        "ess_tail": float(arviz.ess(x, method="tail", prob=(0.05, 0.95))),
+        "rhat": float(arviz.rhat(x)),
     }
 
 
