@@ -95,7 +95,7 @@ class BoundModel:
     @deep_recursion()
     def plan(self, method: str | Engine | None = None) -> tuple[PlanStep, ...]:
         """Which method each unknown would get, and why."""
-        if self._is_program(method):
+        if self.is_program(method):
             from ppl.programs.explaining import plan_of
 
             return plan_of(self.problem, method)
@@ -107,13 +107,14 @@ class BoundModel:
         from ppl.explain.explanation import explain
 
         notes, drawn = self._data.remarks, self._data.unreduced
-        if self._is_program(method):
+        if self.is_program(method):
             from ppl.programs.explaining import explain_program
 
             return explain_program(self.problem, method, notes, stand_in=self._is_made_up)
         return explain(*self._planned(method), notes, stand_in=self._is_made_up, drawn=drawn)
 
-    def _is_program(self, method: str | Engine | None) -> bool:
+    def is_program(self, method: str | Engine | None = None) -> bool:
+        """Whether it would run as a program, of which a fit keeps only what is reported."""
         check_options(method=method)
         return self._data.problem.checked.is_open or method in ("search", "smc")
 
@@ -204,7 +205,7 @@ class BoundModel:
             }
             return replace(posterior, seconds=seconds, inputs=self.paths)
 
-        if self._is_program(method) or (beam, top) != (None, None):
+        if self.is_program(method) or (beam, top) != (None, None):
             from ppl.programs.methods import Request
             from ppl.programs.running import run_program
 
@@ -274,7 +275,7 @@ class BoundModel:
     def emit(self, form: Literal["ir", "llvm"], method: str | Engine | None = None) -> str:
         """The log density and its gradient, as the sampler would run them."""
         check_options(form=form)
-        if self._is_program(method):
+        if self.is_program(method):
             from ppl.programs.explaining import emit_program
 
             return emit_program(self.problem, form, method)

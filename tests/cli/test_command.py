@@ -84,6 +84,7 @@ def test_a_failed_check_exits_1_unless_the_run_is_untrusted(folder):
         (["model.ppl", "--out", "d.txt"], "E0703"),
         (["model.ppl", "--out", "missing/d.csv"], "E0704"),
         ([*RUN, "--method", "nust"], "nuts"),
+        ([*RUN, "--method", "smc", "--save", "m.fit"], "cannot be saved"),
     ],
 )
 def test_a_wrong_call_exits_2(arguments, says):

@@ -99,7 +99,7 @@ def test_a_killed_command_goes_on_to_the_same_draws(groups_source, rows, tmp_pat
         "--warmup",
         6000,
         "--draws",
-        500,
+        4000,
     ]
     path = tmp_path / "run"
     eager = (

@@ -23,6 +23,7 @@ from ppl.cli.shared import (
     threads_option,
     warmup_option,
 )
+from ppl.diagnostics import Diagnostic, PplError
 from ppl.files import ANY, DRAWS, PAGE, TABLE, Outputs
 from ppl.sampling.settings import METRICS
 
@@ -103,6 +104,10 @@ def command(
         return run_groups(groups, process, as_json, out, summary, options)
     bound = loaded.bind(data, set=scalars, cache=not no_cache)
     outputs.spare(bound.paths)
+    is_search = options["beam"] is not None or options["top"] is not None
+    if save and not loaded.is_trainable and (is_search or bound.is_program(options["method"])):
+        message = "a run of a program keeps only its reported values, so it cannot be saved"
+        raise PplError(Diagnostic("E0551", message, hint="write the draws with `--out`"))
     # The model's own warnings are of what cannot be run, which the fit refuses.
     warn(bound.warnings)
 
