@@ -76,7 +76,7 @@ class Continuation:
     ) -> None:
         model, dataset = sample.problem.checked, extension.dataset
         outcomes = uncensored(model)
-        self._sample, self._extension = sample, extension
+        self._sample = sample
         self.is_empty = {outcome.key: empty_cells(dataset, outcome.key) for outcome in outcomes}
         self.is_new = {key: _new_cells(model, extension, key) for key in self.is_empty}
         dataset = self._not_skipped(dataset, outcomes)

@@ -89,7 +89,10 @@ def _mean_log(theta: float, excesses: Pointer, count: int) -> float:
 
 @kernel
 def _pareto(excesses: Pointer, count: int) -> tuple[float, float]:
-    """The shape and the scale, by Zhang and Stephens's posterior mean. `excesses` descend."""
+    """The shape and the scale, by Zhang and Stephens's posterior mean. `excesses` descend.
+
+    The shape is pulled towards 0.5 with the weight of ten draws.
+    """
     points = 30 + int(math.sqrt(count))
     quartile = excesses[count - int(count / 4 + 0.5)]
     best, total, moment = -inf, 0.0, 0.0
@@ -106,6 +109,11 @@ def _pareto(excesses: Pointer, count: int) -> tuple[float, float]:
     theta = moment / total
     shape = _mean_log(theta, excesses, count)
     return (count * shape + 5) / (count + 10), -shape / theta
+
+
+@kernel
+def fit(excesses: Pointer, count: int, out: Pointer) -> None:
+    out[0], out[1] = _pareto(excesses, count)
 
 
 @kernel
@@ -158,6 +166,7 @@ def estimate(
 
 
 EXPORTS = {
+    "fit": (fit, "void(f8*,i8,f8*)"),
     "absorb": (absorb, "void(f8*,i8,i8,i8,i8,f8*,i8,f8*)"),
     "estimate": (estimate, "void(i8,f8*,i8,f8*,i8,f8*,f8*)"),
 }

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl.native.library import load_library
 from ppl.sampling.target import Floats
 
 _SHORTEST_TAIL = 5
@@ -71,17 +72,7 @@ def trustworthy(k: float, draws: int) -> bool:
 
 
 def _fit(excesses: Floats) -> tuple[float, float]:
-    """The shape and scale of a generalised Pareto, by Zhang and Stephens's posterior mean.
-
-    `excesses` ascend. The shape is pulled towards 0.5 with the weight of ten draws.
-    """
-    count = len(excesses)
-    points = 30 + math.isqrt(count)
-    offsets = 1 - np.sqrt(points / (np.arange(points) + 0.5))
-    grid = 1 / excesses[-1] + offsets / (3 * excesses[int(count / 4 + 0.5) - 1])
-    shapes = np.log1p(-np.outer(grid, excesses)).mean(axis=1)
-    profile = count * (np.log(-grid / shapes) - shapes - 1)
-    weights = np.exp(np.nan_to_num(profile, nan=-math.inf) - np.fmax.reduce(profile))
-    theta = weights @ grid / weights.sum()
-    shape = np.log1p(-theta * excesses).mean()
-    return float((count * shape + 5) / (count + 10)), float(-shape / theta)
+    """The shape and scale of a generalised Pareto. `excesses` ascend."""
+    found = np.empty(2)
+    load_library("loo").function("fit")(excesses[::-1].copy(), len(excesses), found)
+    return float(found[0]), float(found[1])
