@@ -2,6 +2,7 @@
 
 import re
 from importlib import resources
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,7 +108,10 @@ def sources():
 
 def test_every_function_has_a_case():
     public = re.findall(r"^fn ([^_]\w*)", "\n".join(sources().values()), re.MULTILINE)
-    assert set(public) == {call.partition("(")[0].removeprefix("gp.") for call in SCALAR | ARRAY}
+    own = {call.partition("(")[0].removeprefix("gp.") for call in SCALAR | ARRAY}
+    # The layers of networks have theirs with the tests of training.
+    training = (Path(__file__).parents[1] / "training/test_gradients.py").read_text("utf-8")
+    assert set(public) == own | set(re.findall(r"\bnn\.(\w+)", training))
 
 
 def test_every_public_name_has_a_comment():

@@ -154,7 +154,7 @@ def _constraining(density):
 def _plain_coordinates(space):
     """Only real, positive and unit unknowns are recentred. Plainly they are x, log x, logit x."""
     outputs = []
-    for draw, coordinates, at, _ in space.blocks:
+    for draw, coordinates, at, *_ in space.blocks:
         support, x = draw.law.support, draw.variable.read(draw.at)
         plain = {
             (-np.inf, np.inf): x,
