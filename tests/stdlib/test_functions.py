@@ -2,7 +2,6 @@
 
 import re
 from importlib import resources
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from scipy.spatial.distance import cdist
 from support import exact
 from support.evaluate import differentiate, evaluate
 from support.exact import mp
+from support.models import draws
 
 LINE = [-7.5, -0.3, 1e-9, 2.0, 20.5]
 SCALAR = {
@@ -106,12 +106,36 @@ def sources():
     return {file.name: file.read_text("utf-8") for file in files if file.name.endswith(".ppl")}
 
 
+NETWORK = """import nn
+dim H = 1
+let table = [[1.0, -2.0], [0.5, 4.0]]
+let w = [[0.1, 0.2], [-0.3, 0.1], [0.5, -0.2], [0.2, 0.3]]
+let u = [[0.4], [-0.1], [0.3], [0.2]]
+let bias = [0.1, 0.2, -0.3, 0.4]
+let xs = nn.embed(table, [1, 0])
+let layer = nn.relu(nn.dense(nn.bag(table, [1, 0, 0]), w, bias))
+let (one, _m1) = nn.lstm_step(nn.lstm_start(H), xs[0], w, u, bias)
+let (two, _m2) = nn.lstm(nn.lstm_start(H), xs, w, u, bias)
+"""
+
+
+def test_the_layers_of_networks():
+    table, bias = np.array([[1, -2], [0.5, 4]]), np.array([0.1, 0.2, -0.3, 0.4])
+    w = np.array([[0.1, 0.2], [-0.3, 0.1], [0.5, -0.2], [0.2, 0.3]])
+    found = draws(NETWORK, count=1, query=["layer", "one", "two"])
+    assert_allclose(found["layer"][0], np.maximum(w @ table[[1, 0, 0]].mean(axis=0) + bias, 0))
+    output = memory = 0.0
+    for name, x in (("one", table[1]), ("two", table[0])):
+        z = w @ x + np.array([0.4, -0.1, 0.3, 0.2]) * output + bias
+        memory = special.expit(z[1]) * memory + special.expit(z[0]) * np.tanh(z[2])
+        output = special.expit(z[3]) * np.tanh(memory)
+        assert_allclose(found[name][0], [output])
+
+
 def test_every_function_has_a_case():
     public = re.findall(r"^fn ([^_]\w*)", "\n".join(sources().values()), re.MULTILINE)
     own = {call.partition("(")[0].removeprefix("gp.") for call in SCALAR | ARRAY}
-    # The layers of networks have theirs with the tests of training.
-    training = (Path(__file__).parents[1] / "training/test_gradients.py").read_text("utf-8")
-    assert set(public) == own | set(re.findall(r"\bnn\.(\w+)", training))
+    assert set(public) == own | set(re.findall(r"\bnn\.(\w+)", NETWORK))
 
 
 def test_every_public_name_has_a_comment():
