@@ -4,11 +4,13 @@
 
 FOLDER has train.csv and test.csv, with the columns sentence and label. PYTHON is an interpreter
 with PyTorch. Both sides train the same networks by Adam on all rows, in batches of the same size.
-PyTorch gets its fastest way of several. `--accuracy` also trains with pplc's defaults, and tests.
+Each runs on one thread and on all cores, and PyTorch in several ways. The ratios are to pplc's
+fastest time. `--accuracy` also trains with pplc's defaults, and tests.
 """
 
 import argparse
 import json
+import os
 import runpy
 import subprocess
 import tempfile
@@ -22,10 +24,10 @@ EXAMPLES = HERE.parent / "examples"
 ANSWERS_ALONE = {"beam": 64, "rate": 0.005, "epochs": 10}
 
 
-def epoch_of_pplc(model, data, options):
+def epoch_of_pplc(model, data, options, threads):
     """A few held-out rows spare it from scoring all the others after each epoch."""
     settings = {"batch": options.batch, "holdout": 0.001, "patience": options.epochs, "seed": 1}
-    record = model.train(data, epochs=options.epochs, **settings).record
+    record = model.train(data, epochs=options.epochs, threads=threads, **settings).record
     return record.seconds["training"] / record.rounds[-1].epoch, record.rounds[-1].training
 
 
@@ -55,9 +57,12 @@ def main():
         runpy.run_path(str(EXAMPLES / "calculator/make_questions.py"))["main"](questions)
         for name, folder in (("sentiment", options.sentiment), ("calculator", Path(questions))):
             model, data = ppl.load(EXAMPLES / name / f"{name}.ppl"), folder / "train.csv"
-            seconds, score = epoch_of_pplc(model, data, options)
+            own = {t: epoch_of_pplc(model, data, options, t) for t in sorted({1, os.cpu_count()})}
+            seconds = min(own.values())[0]
             print(f"{name}: seconds an epoch, the last epoch's mean log probability, and the ratio")
-            print(f"  {'pplc, 1 thread':48}{seconds:8.3f}{score:9.3f}")
+            for threads, (taken, score) in own.items():
+                way = f"pplc, {threads} thread{'s' * (threads > 1)}"
+                print(f"  {way:48}{taken:8.3f}{score:9.3f}")
             ways = ways_of_torch(name, data, options)
             for way, (other, score) in sorted(ways.items(), key=lambda item: item[1]):
                 print(f"  {'PyTorch, ' + way:48}{other:8.3f}{score:9.3f}{other / seconds:7.1f}x")

@@ -1,9 +1,8 @@
 """One machine: the memory in which a thread runs the executions of a program."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -84,13 +83,16 @@ class Machine:
     def call(self, function: str, *arguments: Any) -> Any:
         """Raises PplError if the program goes wrong."""
         result = self._function(function)(self.words, *arguments)
+        self.check()
+        return result
+
+    def check(self) -> None:
         status = int(self.words[at.STATUS])
         if status == at.STOPPED:
             raise KeyboardInterrupt
         if status >= at.FAULTED:
             check_memory(self._workspace)
             raise PplError(self._failure(status))
-        return result
 
     def parameters(self, *, adjoints: bool = False) -> list[Floats]:
         """Views of their values, or of their gradients."""
@@ -100,14 +102,6 @@ class Machine:
             self.reals[offset + start :][: math.prod(shape)].reshape(shape)
             for start, shape in pairs
         ]
-
-    @contextmanager
-    def without_tape(self) -> Iterator[None]:
-        self.words[at.IS_TAPED] = 0
-        try:
-            yield
-        finally:
-            self.words[at.IS_TAPED] = self.executable.is_taped
 
     def forget_results(self) -> None:
         self.words[[at.ROWS_TOP, at.LISTS_TOP]] = self.words[[at.ROWS, at.LISTS]]

@@ -3,12 +3,14 @@
 import math
 
 from ppl.runtime import machine_layout as at
-from ppl.runtime.arena import reals
+from ppl.runtime.arena import reals, words_at
 from ppl.runtime.jit import Pointer, advance, kernel, summing_kernel
 from ppl.runtime.machine_search import beam, begin, log_sum
 from ppl.runtime.machine_steps import sweep_back
 
 _FIRST_DECAY, _SECOND_DECAY, _SMALL = 0.9, 0.999, 1e-8
+# In words. The slices take turns by runs of rows, since common words may lie side by side.
+_RUN = 1024
 
 
 @kernel
@@ -41,6 +43,43 @@ def score(
 
 
 @kernel
+def _parameters(m: Pointer) -> tuple[Pointer, int]:
+    """Their handles, and how many they are. They follow the row in the code's first call."""
+    return advance(m, m[at.CODE] + at.OPERANDS + 1), m[m[at.CODE] + at.READS] - 1
+
+
+@kernel
+def score_part(job: Pointer, _: int, part: int) -> float:
+    """Scores a share of the rows. Any machine but the first starts from a gradient of zero."""
+    first, m = words_at(job[at.JOB_MACHINES]), words_at(job[at.JOB_MACHINES + part])
+    handles, arrays = _parameters(m)
+    for number in range(arrays if part else 0):
+        handle = handles[number]
+        source, value = advance(first, handle), advance(m, handle)
+        gradient, count = advance(value, m[at.ADJOINTS]), m[handle + at.COUNT]
+        for k in range(count):
+            value[k], gradient[k] = source[k], 0
+    m[at.ROWS_TOP], m[at.LISTS_TOP] = m[at.ROWS], m[at.LISTS]
+    m[at.IS_TAPED] = job[at.JOB_SCALES] != 0
+    start = job[at.JOB_COUNT] * part // job[at.JOB_PARTS]
+    end = job[at.JOB_COUNT] * (part + 1) // job[at.JOB_PARTS]
+    rows, scales = words_at(job[at.JOB_ROWS] + 8 * start), words_at(job[at.JOB_SCALES] + 8 * start)
+    out = reals(words_at(job[at.JOB_SCORES] + 24 * start))
+    score(m, rows, reals(scales), out, end - start, job[at.JOB_WIDTH], job[at.JOB_ROUNDS])
+    return 0.0
+
+
+@kernel
+def _gather(job: Pointer, start: int, count: int) -> None:
+    """Adds the other machines' gradients to the first one's, always in the same order."""
+    total = advance(reals(words_at(job[at.JOB_MACHINES])), start)
+    for part in range(1, job[at.JOB_PARTS]):
+        own = advance(reals(words_at(job[at.JOB_MACHINES + part])), start)
+        for k in range(count):
+            total[k] += own[k]
+
+
+@kernel
 def _is_touched(gradient: Pointer, count: int) -> bool:
     bits = 0
     for k in range(count):
@@ -62,17 +101,26 @@ def _update(
 
 
 @kernel
-def adam(
-    m: Pointer, moments: Pointer, handle: int, width: int, number: int, learning_rate: float
-) -> None:
-    """Step `number`, from 1, for one array. A row with no gradient at all stays as it is."""
-    x, count = reals(m), m[handle + at.COUNT]
-    correction = math.sqrt(1 - math.exp(number * math.log(_SECOND_DECAY)))
-    rate = learning_rate * correction / (1 - math.exp(number * math.log(_FIRST_DECAY)))
-    for k in range(count // max(width, 1)):
-        row = k * width
-        gradient = m[at.ADJOINTS] + handle + row
-        if _is_touched(advance(m, gradient), width):
-            first, second = advance(moments, row), advance(moments, count + row)
-            value, small = advance(x, handle + row), _SMALL * correction
-            _update(value, advance(x, gradient), first, second, width, rate, small)
+def adam(job: Pointer, _: int, own_slice: int) -> float:
+    """A step, counted from 1, for one slice. A row with no gradient at all stays as it is."""
+    m, moments = words_at(job[at.JOB_MACHINES]), reals(words_at(job[at.JOB_MOMENTS]))
+    x, step, adjoints, turn = reals(m), job[at.JOB_STEP], m[at.ADJOINTS], 0
+    correction = math.sqrt(1 - math.exp(step * math.log(_SECOND_DECAY)))
+    rate = reals(job)[at.JOB_RATE] * correction / (1 - math.exp(step * math.log(_FIRST_DECAY)))
+    handles, arrays = _parameters(m)
+    for number in range(arrays):
+        handle, width = handles[number], max(words_at(job[at.JOB_LENGTHS])[number], 1)
+        count, run = m[handle + at.COUNT], max(_RUN // width, 1) * width
+        for start in range(0, count, run):
+            turn = turn + 1 if turn + 1 < job[at.JOB_SLICES] else 0
+            if turn != own_slice:
+                continue
+            end = min(start + run, count)
+            _gather(job, adjoints + handle + start, end - start)
+            for row in range(start, end, width):
+                if _is_touched(advance(m, adjoints + handle + row), width):
+                    value, first = advance(x, handle + row), advance(moments, 2 * row)
+                    gradient, second = advance(value, adjoints), advance(first, width)
+                    _update(value, gradient, first, second, width, rate, _SMALL * correction)
+        moments = advance(moments, 2 * count)
+    return 0.0

@@ -1,6 +1,6 @@
 """The library that runs programs: searches, particles and training."""
 
-from ppl.runtime.adam import adam, score
+from ppl.runtime.adam import adam, score, score_part
 from ppl.runtime.machine_search import beam, begin, best_first, is_crowded
 from ppl.runtime.particles import particles
 
@@ -11,5 +11,6 @@ EXPORTS = {
     "beam": (beam, "void(i8*,i8,i8)"),
     "particles": (particles, "void(i8*,i8,i8)"),
     "score": (score, "void(i8*,i8*,f8*,f8*,i8,i8,i8)"),
-    "adam": (adam, "void(i8*,f8*,i8,i8,i8,f8)"),
+    "score_part": (score_part, "f8(i8*,i8,i8)"),
+    "adam": (adam, "f8(i8*,i8,i8)"),
 }

@@ -70,3 +70,14 @@ THE_REST = -1
 
 # A row of results, which the outputs follow. A list there is a hash, and its place among the lists.
 ROW_WEIGHT, ROW_ORIGIN, ROW_OUTPUTS = range(3)
+
+# A job of training, which threads share. All its machines have the same layout, and the first one
+# holds the parameters.
+(
+    # The addresses of the rows, their scales and their scores, how many they are, and the beam.
+    JOB_ROWS, JOB_SCALES, JOB_SCORES, JOB_COUNT, JOB_WIDTH, JOB_ROUNDS,
+    # Adam: the addresses of its moments and of each parameter's row length, its step and its rate.
+    JOB_MOMENTS, JOB_LENGTHS, JOB_STEP, JOB_RATE,
+    # Into how many slices Adam's work is cut, and the rows into parts. Each part's machine follows.
+    JOB_SLICES, JOB_PARTS, JOB_MACHINES,
+) = range(13)  # fmt: skip

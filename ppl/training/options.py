@@ -23,6 +23,7 @@ class Options:
     holdout: float | None = None
     patience: int = 5
     beam: int = DEFAULT_BEAM
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):

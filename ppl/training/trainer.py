@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.backend.kernel import Floats
-from ppl.machine.memory import interruptibly
+from ppl.machine.memory import Machine, interruptibly
+from ppl.native import crew
 from ppl.progress import Progress
-from ppl.runtime import machine_layout as at
 from ppl.training.objective import OUTSIDE, Objective, Rows
 from ppl.training.options import Options
 
@@ -45,27 +45,34 @@ class Trainer:
     ) -> None:
         self._objective, self._options, self._random = objective, options, random
         rows = np.array([OUTSIDE]) if count is None else random.permutation(count)
-        self.settled = options.settled(sum(value.size for value in objective.values), len(rows))
+        self.settled = options.settled(objective.size, len(rows))
         self.held_out, self.rows = np.split(rows, [self.settled.held_out])
         self._outside = np.array([] if count is None else [OUTSIDE], np.int64)
-        self._moments = [np.zeros(2 * value.size) for value in objective.values]
         self._best = [value.copy() for value in objective.values]
-        self._steps = self._epochs = 0
+        self._epochs = 0
         self.rounds: list[Round] = []
         self.best: Round | None = None
         self.has_settled = False
 
-    def run(self, progress: Progress) -> None:
+    def run(self, progress: Progress, threads: int) -> None:
         """Leaves the best values in place, even after Ctrl-C."""
 
         def tick() -> None:
             detail = f"best log probability {self.best.watched:.4f}" if self.best else ""
             progress.update("training, epoch", self._epochs, self._options.epochs, detail)
 
+        def work(machine: Machine) -> None:
+            if machine is machines[0]:
+                self._rounds()
+
+        machines, divide = self._objective.machines, self._objective.divide
         try:
-            interruptibly([self._objective.machine], lambda machine: self._rounds(), tick)
+            (busy,) = interruptibly(
+                machines[:1], lambda _: divide(self.rows, self.settled.batch, threads), tick
+            )
+            with crew.spare_threads(busy - 1):
+                interruptibly(machines, work, tick)
         finally:
-            self._objective.machine.words[at.STOP] = 0
             for value, best in zip(self._objective.values, self._best, strict=True):
                 value[...] = best
 
@@ -98,12 +105,7 @@ class Trainer:
             scales[: len(rows)] = 1 / len(rows)
             found = objective.add_gradient(np.concatenate([rows, self._outside]), scales)
             logs[start : start + size] = found[: len(rows)]
-            self._steps += 1
-            for handle, value, moments in zip(
-                objective.machine.given[1:], objective.values, self._moments, strict=True
-            ):
-                width = value.shape[-1] if value.ndim > 1 else value.size
-                objective.machine.call("adam", moments, handle, width, self._steps, rate)
+            objective.ascend(rate)
         self._epochs += 1
         return mean_of(logs)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ppl.binding.problem import Problem
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.options import check_options, chosen_seed
+from ppl.options import check_options, chosen_seed, thread_count
 from ppl.progress import Progress, Silent
 from ppl.recursion import deep_recursion
 from ppl.results.posterior import Finding
@@ -24,13 +24,14 @@ def train(
     problem: Problem, options: Options, seed: int | None, progress: Progress | None
 ) -> Trained:
     check_options(seed=seed, progress=progress)
+    threads = thread_count(options.threads)
     started, seed, examples = time.perf_counter(), chosen_seed(seed), examples_of(problem)
     random, objective = np.random.default_rng(seed), Objective(problem, examples, options.beam)
     initialise(problem, examples.script.parameters, objective.values, random)
     count = len(problem.labels(examples.table)) if examples.table else None
     trainer, compiled = Trainer(objective, count, options, random), time.perf_counter()
     try:
-        trainer.run(progress or Silent())
+        trainer.run(progress or Silent(), threads)
     except KeyboardInterrupt:
         if not trainer.best:
             raise

@@ -161,3 +161,25 @@ def test_the_lstm_is_the_textbook_one():
         c = special.expit(f) * c + special.expit(i) * np.tanh(g)
         h = special.expit(o) * np.tanh(c)
     assert objective.log_probabilities(rows[:1]) == pytest.approx([h.sum()])
+
+
+@pytest.mark.parametrize(
+    "title", ["an LSTM and a recursive generator", "an array of hidden choices"]
+)
+def test_parts_and_slices_take_the_textbook_steps_of_adam(title):
+    (whole, rows), (divided, _) = (objective_at_random(*MODELS[title]) for _ in range(2))
+    divided.divide(rows, 10**6, 3)
+    assert len(divided.machines) > len(rows)
+    scales, moments = np.linspace(0.5, 1.5, len(rows)), np.zeros((2, whole.size))
+    for step in (1, 2, 3):
+        found = whole.add_gradient(rows, scales)
+        assert divided.add_gradient(rows, scales) == pytest.approx(found)
+        slope = np.concatenate([gradient.ravel() for gradient in whole.gradients])
+        moments = [[0.9], [0.999]] * moments + [0.1 * slope, 0.001 * slope**2]
+        mean, square = moments / [[1 - 0.9**step], [1 - 0.999**step]]
+        truth = np.concatenate([value.ravel() for value in whole.values])
+        truth += 0.01 * mean / (np.sqrt(square) + 1e-8)
+        for objective in (whole, divided):
+            objective.ascend(0.01)
+            values = np.concatenate([value.ravel() for value in objective.values])
+            assert values == pytest.approx(truth, abs=1e-8)

@@ -190,3 +190,24 @@ def test_a_saved_model_is_refused_for_a_changed_one(tmp_path):
     assert [found.code for found in errors(lambda: changed.load_trained(path))] == ["E0747"]
     path.write_bytes(path.read_bytes()[:-40])
     assert [found.code for found in errors(lambda: changed.load_trained(path))] == ["E0745"]
+
+
+def test_a_seed_gives_the_same_values_on_any_number_of_threads():
+    source = """dim K = 64
+    data rows { x: real }
+    param m: real[K, K]
+    param v: real[K]
+    for r in rows { r.x ~ Normal(sum(sigmoid(m @ sigmoid(m @ (v * r.x)))) - 32, 1) }"""
+    bound = ppl.compile(source).bind({"x": np.random.default_rng(0).normal(size=1200)})
+    one, *others = (bound.train(seed=1, epochs=3, batch=500, threads=t) for t in (1, 2, 5))
+    for other in others:
+        assert other.record.rounds == one.record.rounds
+        assert np.array_equal(other["m"], one["m"])
+
+
+def test_a_fault_in_any_part_of_a_batch_is_reported():
+    source = """data rows { x: real }
+    param w: real
+    for r in rows { factor -(w - log(r.x))^2 }"""
+    with pytest.raises(ppl.PplError, match="not a number"):
+        ppl.compile(source).train({"x": [1.0] * 8999 + [-1.0]}, seed=1, threads=2)
