@@ -10,7 +10,7 @@ import click
 import ppl
 from ppl.cli.inputs import Data, data_option, set_option
 from ppl.cli.process import Process, Status, destination, show, tell, warn
-from ppl.cli.shared import PATH, json_option, no_cache_option, seed_option
+from ppl.cli.shared import PATH, json_option, no_cache_option, seed_option, threads_option
 from ppl.files import ANY, Outputs
 
 
@@ -25,6 +25,7 @@ from ppl.files import ANY, Outputs
 @click.option("--patience", type=int, metavar="N", help="Rounds without progress.  [default: 5]")
 @click.option("--beam", type=int, metavar="N", help="Executions for each row.  [default: 32]")
 @seed_option
+@threads_option
 @json_option
 @click.option("--save", type=PATH, metavar="FIT", help="Saves the trained model, for predict.")
 @no_cache_option
