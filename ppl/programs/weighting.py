@@ -24,6 +24,8 @@ _PILOT, _LARGEST_BATCH, _FIRST_BATCHES, _MOST_THREADS = 100, 10_000, 4, 8
 # Without resampling, the weights must be worth this many times the draws, which then seldom repeat.
 _SURPLUS, _WIDE = 10, 100
 _LEAST_ESS = 400
+# Batches of more steps than this are first judged after just two.
+_COSTLY = 20_000_000
 
 
 class _Batch(NamedTuple):
@@ -81,6 +83,12 @@ def _batch_size(machine: Machine, pilot: _Batch, resampling: bool) -> int:
     return int(np.clip(_PILOT * min(limits), _PILOT, _LARGEST_BATCH * (5 if resampling else 1)))
 
 
+def _is_hopeless(ess: float, growth: float) -> bool:
+    """Whether `growth` times the work would be worth too little, even if this much was unlucky.
+    Until some run fits the evidence there is no result to give, so the search for one goes on."""
+    return ess > 0 and (ess + 3 * math.sqrt(ess) + 3) * growth < _LEAST_ESS
+
+
 def weigh(
     executable: Executable,
     wanted: int,
@@ -104,7 +112,7 @@ def weigh(
     def tick() -> None:
         progress.update("weighting", size * len(batches), None, f"worth {ess:,.0f} draws")
 
-    ess, end = 0.0, _FIRST_BATCHES
+    ess, end = 0.0, 2 if size * pilot.steps > _COSTLY * _PILOT else _FIRST_BATCHES
     while end > len(batches):
         numbers = itertools.count(len(batches) + 1)
         interruptibly(machines, lambda machine: work(machine, numbers, end), tick)  # noqa: B023
@@ -113,9 +121,10 @@ def weigh(
         squares = log_total(np.array([batch.log_squares for batch in done]))
         ess = math.exp(2 * total - squares) if total > -math.inf else 0.0
         is_wide = max(batch.rows.values.shape[1] for batch in done) > _WIDE
-        if ess < 0.999 * max(wanted, _LEAST_ESS) * (1 if resampling or is_wide else _SURPLUS):
-            affordable = MOST_STEPS * end // sum(batch.steps for batch in done)
-            end = min(2 * end, affordable, MOST_PARTICLES // size)
+        enough = 0.999 * max(wanted, _LEAST_ESS) * (1 if resampling or is_wide else _SURPLUS)
+        most = min(MOST_STEPS * end // sum(batch.steps for batch in done), MOST_PARTICLES // size)
+        if (ess < enough or end < _FIRST_BATCHES) and not _is_hopeless(ess, most / end):
+            end = min(2 * end, most)
     return _pooled(executable, done, size * len(done), total, ess)
 
 
@@ -138,6 +147,7 @@ def _pooled(
     )
     message += f" The log evidence has a standard error of {error:.2g}." * (error > 1e-6)
     advice = "The program seldom lands where the evidence is. Narrow its priors, or observe sooner."
+    advice += " If you chose this method, try the one that pplc chooses."
     is_poor = ess < _LEAST_ESS
     executions.findings.append(Finding(message, advice if is_poor else None, is_poor))
     return executions

@@ -97,3 +97,12 @@ def test_too_little_worth_is_not_trusted(monkeypatch):
     monkeypatch.setattr("ppl.programs.weighting.MOST_PARTICLES", 40_000)
     fit = run(WALK.replace("Normal(end, 1)", "Normal(end, 0.001)"))
     assert not fit.ok and fit.facts["ess"] < 400
+
+
+def test_a_run_that_cannot_be_worth_enough_stops_early():
+    source = """fn walk(n) { if n == 0 { return 0.0 }; x ~ Normal(0, 1); return x + walk(n - 1) }
+    let end = walk(100)
+    observe 0.0 ~ Normal(end, 0.00001)"""
+    fit = run(source, method="importance")
+    assert not fit.ok
+    assert fit.facts["particles"] <= 80_000
