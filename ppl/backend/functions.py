@@ -3,7 +3,7 @@
 Each is `f(workspace, in, out)`, where `in` holds the address of each input. All share one frame.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ppl import ir
@@ -16,7 +16,7 @@ from ppl.backend.lowering import Lowered, write_setup
 from ppl.backend.schedule import Body, Fused, Write
 from ppl.ir import Node
 from ppl.native import machine
-from ppl.runtime.machine_layout import FIRST_OUTPUT, OUTPUT_WIDTH
+from ppl.runtime.machine_layout import FIRST_OUTPUT, OUTPUT_WIDTH, UNMARKED
 
 # The inputs of a pullback: how much its block's weight counts, and the adjoint of an output.
 SHARE = ir.input_("%share", ir.REAL, role="setting")
@@ -35,10 +35,11 @@ class Forward(NamedTuple):
 
 class Backward(NamedTuple):
     """It adds to the adjoint of each input. `out` holds the share, and the distance in words from
-    any value to its adjoint."""
+    any value to its adjoint. `marks` are the updates of the matrices' marks, where known."""
 
     keys: Sequence[str]
     gradients: Sequence[tuple[Node, Node]]
+    marks: Mapping[Node, Node | None]
 
 
 class Functions(Compiled):
@@ -123,6 +124,15 @@ class _Block(Emitter):
                 writes.append(Write(gradient.args[0], source))
             else:
                 scalars.append((adjoint, gradient))
+            if (update := block.marks.get(source)) is not None:
+                self.compute([count := ir.element_count(source.shape)])
+                marks = ir.input_(
+                    f"%marks of {source.attr.key}", ir.REAL, source.shape[:1], "setting"
+                )
+                self._buffers[marks] = [(code.address(adjoint, self.value(count)), marks.shape)]
+                writes.append(Write(update, marks))
+            elif len(source.shape) == 2:
+                code.store(I64, "1", code.address(adjoint, UNMARKED))
 
         def owns(node: Node) -> bool:
             return node.varies and node not in self._top.values

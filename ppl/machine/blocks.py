@@ -76,7 +76,7 @@ def share_work(runs: Sequence[Instruction], cells: Cells) -> None:
 
 
 def compiled(
-    run: Instruction, cells: Cells, sizes: Sizes, *, with_gradient: bool
+    run: Instruction, cells: Cells, sizes: Sizes, given: Sequence[Node], *, with_gradient: bool
 ) -> tuple[Forward, Backward | None]:
     """Also tells the instruction which cells it reads."""
     program = write_out_small_matrices(_program(_block(run)))
@@ -92,8 +92,21 @@ def compiled(
     pairs = list(zip(backward[::2], backward[1::2], strict=True))
     written = [_output_key(k) for k in range(len(outputs))]
     weight, fault, shown, *outputs = forward
-    pullback = Backward([*keys, *written], pairs) if pairs else None
+    marks = {x: _marks(g.args[0]) for x, g in pairs if len(x.shape) == 2 and x in given}
+    pullback = Backward([*keys, *written], pairs, marks) if pairs else None
     return Forward(keys, weight, fault, shown, outputs), pullback
+
+
+def _marks(update: Node) -> Node | None:
+    """An update that adds to a vector at each row that this one picks out of a matrix."""
+    if update.op == "put":
+        return None if update.args[1].op == "index" else ir.put(ir.const(1.0), update.args[1:2])
+    if update.op == "all":
+        parts = [part for part in map(_marks, update.args) if part is not None]
+        return ir.together(parts) if len(parts) == len(update.args) else None
+    if update.op != "for" or (body := _marks(update.args[1])) is None:
+        return None
+    return ir.loop(update.args[0], body) if update.args[0] in body.free else body
 
 
 def _expanded(roots: Sequence[Node]) -> list[Node]:

@@ -50,8 +50,11 @@ class Executable:
         blocks.share_work(runs, cells)
         self.blocks: list[Forward | Backward] = []
         self._numbers: dict[Instruction, tuple[int, int]] = {}
+        given = [cell.node for cell in translation.given]
         for run in runs:
-            forward, backward = blocks.compiled(run, cells, sizes, with_gradient=with_gradient)
+            forward, backward = blocks.compiled(
+                run, cells, sizes, given, with_gradient=with_gradient
+            )
             self._numbers[run] = len(self.blocks), len(self.blocks) + 1 if backward else 0
             self.blocks += [forward, backward] if backward else [forward]
         self.functions = Functions(self.blocks, inputs, cache=cache)

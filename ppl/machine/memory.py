@@ -40,7 +40,8 @@ class Machine:
         self.executable, self._function = executable, cache(load_library("machine").function)
         self._end = at.UNSET + executable.longest
         registers: dict[int, int] = {}
-        self.given = [self._take(math.prod(shape)) for shape in executable.given_shapes]
+        # A matrix has room behind it for the marks of its rows.
+        self.given = [self._take(math.prod(s) + sum(s[:-1])) for s in executable.given_shapes]
         spare = 4 * (executable.largest_frame + at.SLOTS) + 16 * executable.widest + 64
         self._part(registers, at.HEAP, at.HEAP_END, HEAP_WORDS, spare)
         registers[at.ADJOINTS] = self._take(self._end * executable.is_taped)

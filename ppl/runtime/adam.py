@@ -111,13 +111,20 @@ def adam(job: Pointer, _: int, own_slice: int) -> float:
     for number in range(arrays):
         handle, width = handles[number], max(words_at(job[at.JOB_LENGTHS])[number], 1)
         count, run = m[handle + at.COUNT], max(_RUN // width, 1) * width
+        marks = advance(m, adjoints + handle + count)
+        is_marked = job[at.JOB_PARTS] == 1 and not m[adjoints + handle + at.UNMARKED]
         for start in range(0, count, run):
             turn = turn + 1 if turn + 1 < job[at.JOB_SLICES] else 0
             if turn != own_slice:
                 continue
             end = min(start + run, count)
             _gather(job, adjoints + handle + start, end - start)
-            for row in range(start, end, width):
+            for k in range(start // width, end // width):
+                if is_marked:
+                    if not marks[k]:
+                        continue
+                    marks[k] = 0
+                row = k * width
                 if _is_touched(advance(m, adjoints + handle + row), width):
                     value, first = advance(x, handle + row), advance(moments, 2 * row)
                     gradient, second = advance(value, adjoints), advance(first, width)

@@ -24,6 +24,9 @@ SIZE_CLASSES = 48
 
 # Before an object.
 CLASS, COUNT, OWNERS = -3, -2, -1
+# A pullback marks the rows of a matrix of parameters that it reaches, in a word for each behind the
+# adjoint. One that does not say which rows sets this word before the adjoint, for good.
+UNMARKED = -1
 # The object of a slot that was never set. It is all zeros, and as long as any array.
 UNSET = 128
 NEVER_FREED = 2**60

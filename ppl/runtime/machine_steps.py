@@ -248,6 +248,7 @@ def sweep_back(m: Pointer) -> None:
                 x[adjoints + m[handles]] += own
             else:
                 old, array, value = m[handles], m[handles + 1], m[handles + 2]
+                m[adjoints + value + at.UNMARKED] = 1
                 for k in range(m[value + at.COUNT]):
                     x[adjoints + value + k] += x[adjoints + array + m[handles + 3] + k]
                 if old != array:

@@ -77,6 +77,8 @@ class Objective:
         self.machines, self._width = [first], width
         self.values, self.gradients = first.parameters(), first.parameters(adjoints=True)
         self.size = sum(value.size for value in self.values)
+        for handle, value in zip(first.given[1:], self.values, strict=True):
+            first.words[first.words[at.ADJOINTS] + handle + at.UNMARKED] = value.ndim != 2
         self._moments = np.zeros(2 * self.size)
         self._lengths = np.array([v.shape[-1] if v.ndim > 1 else v.size for v in self.values])
         self._job = job = np.zeros(at.JOB_MACHINES + _MOST_PARTS, np.int64)

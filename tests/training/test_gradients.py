@@ -183,3 +183,29 @@ def test_parts_and_slices_take_the_textbook_steps_of_adam(title):
             objective.ascend(0.01)
             values = np.concatenate([value.ravel() for value in objective.values])
             assert values == pytest.approx(truth, abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "sum(nn.bag(e, r.text))",
+        "sum(e[w, 1] * e[r.text[0], 2] for w in r.text)",
+        "sum(e[r.text[0]]) + sum(e^2)",
+        "sum(e[r.text[0]]) + last(e, r.text, len(r.text))",
+    ],
+)
+def test_adam_moves_just_the_rows_with_a_gradient(use):
+    source = f"""import nn
+    dim Word; dim K = 8
+    data rows {{ text: list[Word] }}
+    param e: real[Word, K]
+    fn last(m, ws, n) {{ if n == 0 {{ 0.0 }} else {{ sum(m[ws[n - 1]]) + last(m, ws, n - 1) }} }}
+    for r in rows {{ factor {use} }}"""
+    objective, _ = objective_at_random(source, {"text": ["a b b", "c d", "e a"]}, 1)
+    (value,), (gradient,) = objective.values, objective.gradients
+    for row in (0, 1, 2, 0):
+        objective.add_gradient(np.array([row]), np.ones(1))
+        before, reached = value.copy(), gradient.any(axis=1)
+        objective.ascend(0.01)
+        assert reached.sum() >= 2 and not gradient.any()
+        assert np.array_equal((value != before).any(axis=1), reached)
