@@ -112,6 +112,7 @@ class Chain(ctypes.Structure):
     window_length: int
     window_done: int
     window_steps: float
+    window_doublings: float
     window_log_density: float
     best_log_density: float
     reversals: int

@@ -125,4 +125,4 @@ def nuts_transition(chain: State, step: float) -> None:
         if not _join(whole, far_momentum, near_momentum, span, first, momentum, whole, width):
             return
         scale(near_momentum, 1.0, momentum, width)
-    chain.ending = TOO_DEEP
+    chain.ending = TOO_DEEP if chain.max_depth == MAX_DEPTH else COMPLETE

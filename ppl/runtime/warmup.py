@@ -34,6 +34,7 @@ from ppl.runtime.vectors import add_multiple, scale
 _MAX_AGE = 700
 _DEAR_NANOSECONDS, _DEAR_AGE = 2e7, 100.0
 _MANY_SCALES, _SMALL_CHANGE = 1000, 0.2
+_FEWEST_TO_JUDGE = 20
 # Up to this level a random walk has no metric yet, and moves one coordinate at a time.
 _EXPLORING_LEVELS = 4
 
@@ -43,6 +44,17 @@ def exploring(chain: State) -> bool:
     return bool(
         chain.method == METROPOLIS and chain.level < _EXPLORING_LEVELS and not chain.closing
     )
+
+
+@kernel
+def _depth_to_allow(chain: State) -> int:
+    """Among thousands of coordinates the slow ones now and then hide the turn of all the rest, and
+    the trajectory goes round and round. So it may be only twice as long as the window's usual one.
+    """
+    if chain.dimension < _MANY_SCALES or chain.window_done < _FEWEST_TO_JUDGE:
+        return MAX_DEPTH
+    usual = int(chain.window_doublings / chain.window_done + 0.5)
+    return usual + 1 if usual < chain.max_depth else MAX_DEPTH
 
 
 @kernel
@@ -57,9 +69,11 @@ def open_window(chain: State, settled: bool) -> None:
         length = length if 2 * length <= left else left
     chain.closing, chain.rotation_steps = settled, 0
     chain.window_length = closing_length if settled else length
-    chain.window_done, chain.window_steps, chain.window_log_density = 0, 0.0, 0.0
     # Gradients teach the metric its shape long before trajectories cross the posterior.
-    chain.max_depth = MAX_DEPTH if settled else min(3 + (3 * chain.level + 2) // 4, MAX_DEPTH)
+    depth = MAX_DEPTH if settled else 3 + (3 * chain.level + 2) // 4
+    chain.max_depth = min(depth, _depth_to_allow(chain))
+    chain.window_done, chain.window_steps, chain.window_log_density = 0, 0.0, 0.0
+    chain.window_doublings = 0.0
     restart_step_size(chain)
     if chain.halt_age and (chain.age >= chain.halt_age or chain.closing):
         chain.phase = HALTED
@@ -187,13 +201,14 @@ def learn(chain: State) -> None:
     chain.recent = min(chain.recent + 1, chain.capacity)
     chain.window_done += 1
     chain.window_steps += chain.steps
+    chain.window_doublings += math.log2(chain.steps + 1.0)
     chain.window_log_density += chain.log_densities[chain.current]
     read_level(chain, chain.log_densities[chain.current])
     if not exploring(chain):
         tune_step_size(chain)
     if chain.window_done == chain.window_length:
         if chain.closing:
-            chain.phase = SAMPLING
+            chain.phase, chain.max_depth = SAMPLING, _depth_to_allow(chain)
             choose_rotation(chain)
         else:
             _close_window(chain)
