@@ -1,4 +1,4 @@
-"""Code for an old processor, and what kernels leave behind."""
+"""Code for other processors, and what kernels leave behind."""
 
 import ctypes
 import gc
@@ -9,10 +9,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
+from support.programs_checks import compiling, cutting
 
 import ppl
+from ppl.backend import kernel
 
 # It calls no routine of the runtime, which would have to be built for that processor too.
 MODEL = """
@@ -113,3 +116,25 @@ def test_repeated_runs_give_their_buffers_back(fitting):
     for _ in range(5):
         run()
     assert allocated() - before < buffer
+
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+MODELS = sorted([*EXAMPLES.glob("*/model.ppl"), *EXAMPLES.glob("recursion/*.ppl")])
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_every_module_of_a_fit_compiles_for_aarch64(path, monkeypatch):
+    texts, load = [], kernel._load_once
+    monkeypatch.setattr(kernel, "_load_once", lambda *job: texts.append(job[0]) or load(*job))
+    data = path.with_name("data")
+    with compiling(lanes=2), cutting():
+        bound = ppl.load(path).bind(data if data.exists() else None)
+        bound.fit(seed=1, chains=1, warmup=5, draws=5)
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    arm = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(opt=2)
+    assert texts
+    for text in texts:
+        module = llvm.parse_assembly(text)
+        module.triple, module.data_layout = arm.triple, str(arm.target_data)
+        assert int.from_bytes(arm.emit_object(module)[18:20], "little") == 183  # ELF's AArch64
