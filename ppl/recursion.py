@@ -2,11 +2,14 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 # The parser limits a tree to 5,000 levels, and a level takes the checker a handful of frames.
 _DEPTH = 200_000
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
 _lock = threading.Lock()
 _saved_limits: list[int] = []
 
@@ -22,3 +25,15 @@ def deep_recursion() -> Iterator[None]:
     finally:
         with _lock:
             sys.setrecursionlimit(_saved_limits.pop())
+
+
+def remembering(walk: Callable[[_Key], _Value]) -> Callable[[_Key], _Value]:
+    """`functools.cache` recurses through C, whose depth Python 3.12 limits to a few hundred."""
+    found: dict[_Key, _Value] = {}
+
+    def remembered(key: _Key) -> _Value:
+        if key not in found:
+            found[key] = walk(key)
+        return found[key]
+
+    return remembered

@@ -4,7 +4,6 @@ In a fit, observed cells are known from the start, so the text may read them bef
 Run forward, each must be drawn first. The order is found once, from the data.
 """
 
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -18,6 +17,7 @@ from ppl.ir import Node
 from ppl.ir.model import Assignment, Axis, Loop, Variable, mapped
 from ppl.ir.nodes import BINDERS
 from ppl.native.library import load_library
+from ppl.recursion import remembering
 
 CIRCULAR = "E0524"
 
@@ -99,10 +99,10 @@ def _reads(
 ) -> Iterator[tuple[tuple[Node, ...], Node, Node]]:
     """Each read of these variables, with the inner loops and the fixed condition it is under."""
 
-    @functools.cache
+    @remembering
     def leads_to_one(node: Node) -> bool:
         is_one = node.op == "read" and node.attr in variables
-        return is_one or (node.varies and any(map(leads_to_one, node.args)))
+        return is_one or (node.varies and True in [leads_to_one(arg) for arg in node.args])
 
     seen = set()
     pending: list[tuple[tuple[Node, ...], Node, Node]]

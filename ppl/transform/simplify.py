@@ -1,12 +1,12 @@
 """Small passes that each apply one kind of rule."""
 
-import functools
 from collections import Counter
 from collections.abc import Callable
 
 from ppl import ir
 from ppl.analysis.bounds import Bounds
 from ppl.ir import Node
+from ppl.recursion import remembering
 from ppl.transform.derivatives import lead
 
 # A nested loop of a fixed size is written out if it is at most this long, and this large then.
@@ -167,7 +167,7 @@ def hoist_divisions(program: ir.Program) -> ir.Program:
     uses = Counter(node.args[1] for node in nodes if node.op == "div" and node.varies)
     shared: set[Node] = set()
 
-    @functools.cache
+    @remembering
     def is_smooth(node: Node) -> bool:
         """Whether a real unknown moves it. If only whole ones do, it may be an exact multiple."""
         if (
@@ -176,7 +176,7 @@ def hoist_divisions(program: ir.Program) -> ir.Program:
             or node.op in ("floor", "ceil", "round")
         ):
             return False
-        return node.op in ("input", "view") or any(map(is_smooth, node.args))
+        return node.op in ("input", "view") or True in [is_smooth(arg) for arg in node.args]
 
     def rule(node: Node) -> Node | None:
         if node.op != "div" or not node.varies or ir.is_const(node.args[0], 1):

@@ -4,13 +4,13 @@ Only the sums that make up the density itself are split into their terms. There 
 is what matters; a sum of differences inside a formula could lose all its digits.
 """
 
-import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
 from ppl import ir
 from ppl.analysis.bounds import Bounds
 from ppl.ir import Node
+from ppl.recursion import remembering
 
 _ONE = ir.const(1.0)
 _LARGEST_FACTOR = 1e100
@@ -130,7 +130,7 @@ def multiply_for_logs(program: ir.Program) -> ir.Program:
         logs = ir.reduce("add_log", index, ir.combine("mul", factors, 1.0))
         return ir.add(ir.reduce("add", index, rest), logs)
 
-    @functools.cache
+    @remembering
     def term(node: Node) -> Node:
         """Only in the density's own terms is a small absolute error enough."""
         args = list(node.args)

@@ -167,7 +167,7 @@ def test_past_the_cost_bound_it_is_gibbs_and_says_why():
 
 
 def test_gibbs_steps_that_a_constraint_freezes_are_not_trusted():
-    found = fit("dim D = 30; z[D] ~ Bernoulli(0.3); observe sum(z) == 8")
+    found = fit("dim D = 30; z[D] ~ Bernoulli(0.3); observe sum(z) == 8", "gibbs")
     assert methods(found) == {"z": "gibbs"}
     assert not found.ok
 
