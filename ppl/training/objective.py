@@ -103,9 +103,9 @@ class Objective:
         parts = 2 ** (max(most, 1).bit_length() - 1)
         self.machines += [Machine(first.executable) for _ in range(parts - 1)]
         job[at.JOB_MACHINES :][:parts] = [machine.words.ctypes.data for machine in self.machines]
-        slices = min(self.size // _LEAST_WORK + 1, threads, _MOST_PARTS)
+        slices = min(self.size // _LEAST_WORK + 1, threads, parts)
         job[[at.JOB_SLICES, at.JOB_PARTS]] = slices, parts
-        return min(max(parts, slices), threads)
+        return min(parts, threads)
 
     def log_probabilities(self, rows: Rows) -> Floats:
         found = [self._scored(chunk, 0) for chunk in chunks(rows, self._width)]

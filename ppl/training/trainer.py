@@ -49,7 +49,7 @@ class Trainer:
         self.held_out, self.rows = np.split(rows, [self.settled.held_out])
         self._outside = np.array([] if count is None else [OUTSIDE], np.int64)
         self._best = [value.copy() for value in objective.values]
-        self._epochs = 0
+        self._epochs, self._threads = 0, 1
         self.rounds: list[Round] = []
         self.best: Round | None = None
         self.has_settled = False
@@ -67,10 +67,10 @@ class Trainer:
 
         machines, divide = self._objective.machines, self._objective.divide
         try:
-            (busy,) = interruptibly(
+            (self._threads,) = interruptibly(
                 machines[:1], lambda _: divide(self.rows, self.settled.batch, threads), tick
             )
-            with crew.spare_threads(busy - 1):
+            with crew.spare_threads(self._threads - 1):
                 interruptibly(machines, work, tick)
         finally:
             for value, best in zip(self._objective.values, self._best, strict=True):
@@ -119,4 +119,5 @@ class Trainer:
     def unfitted(self) -> Rows:
         """The rows that no execution in their beams fits, which have taught nothing."""
         rows = np.concatenate([self.rows, self._outside])
-        return np.sort(rows[self._objective.log_probabilities(rows) == -np.inf])
+        with crew.spare_threads(self._threads - 1):
+            return np.sort(rows[self._objective.log_probabilities(rows) == -np.inf])
