@@ -5,12 +5,19 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.options import MOST_THREADS
 from ppl.programs.methods import MOST_WIDTH
 
 DEFAULT_BEAM = 32
 # With fewer numbers to train than this a model cannot learn its rows by heart.
 _FEW_PARAMETERS, _FEW_ROWS, _MOST_ROWS_IN_A_WHOLE_BATCH = 100, 100, 10_000
-_MOST = {"beam": MOST_WIDTH, "epochs": 10**9, "batch": 10**9, "patience": 10**9}
+_MOST = {
+    "threads": MOST_THREADS,
+    "beam": MOST_WIDTH,
+    "epochs": 10**9,
+    "batch": 10**9,
+    "patience": 10**9,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
