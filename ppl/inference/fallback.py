@@ -12,7 +12,7 @@ from ppl.inference.reporting import Reporter
 from ppl.inference.sample import Sample
 from ppl.inference.ties import hard_tie
 from ppl.planning.plan import Plan
-from ppl.results.posterior import Finding, Posterior
+from ppl.results.posterior import Finding, Posterior, Sighting
 from ppl.results.report import is_trusted
 from ppl.sampling.settings import Settings
 
@@ -60,6 +60,8 @@ def with_fallback(
 
 
 def _remedy(plan: Plan, posterior: Posterior, sample: Sample) -> _Remedy | None:
+    if any(isinstance(finding, Sighting) for finding in posterior.findings) and not hard_tie(plan):
+        return None
     if plan.redrawn:
         return _Remedy("The Gibbs steps did not converge", "nuts")
     if hard_tie(plan):

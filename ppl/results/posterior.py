@@ -105,6 +105,10 @@ class Finding:
     fatal: bool = False
 
 
+class Sighting(Finding):
+    """Of another mode. A later run that does not see it has not shown that it is absent."""
+
+
 @dataclass(frozen=True)
 class CheckResult:
     """A `check` statement, where it stands, and the value of each statistic in it.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.results.posterior import Finding
+from ppl.results.posterior import Finding, Sighting
 from ppl.results.statistics import ebfmi, summarise
 from ppl.results.text import in_prose
 from ppl.runtime.chain import DIVERGED, ENDING, ENERGY, HIT_WALL, MAX_DEPTH, TOO_DEEP
@@ -115,7 +115,7 @@ def _mixing(evidence: Evidence) -> Iterator[Finding]:
             fatal=True,
         )
     elif iterations >= 100 and apart.any() and (modal := _mix_alone(found, apart)).any():
-        yield Finding(
+        yield Sighting(
             f"The chains sit in different modes of {evidence.names(modal, rhat)} "
             f"(R-hat {rhat[modal].max():.3g}), and their shares of the draws mean nothing.",
             "If the modes mirror each other, rule all but one out with an order or a sign. "
@@ -213,7 +213,7 @@ def _abandoned_mode(evidence: Evidence) -> Iterator[Finding]:
         distance = np.abs(evidence.target.unknowns(mode[None])[0] - summary.mean) / summary.sd
         distance = np.where(np.isfinite(found.ess), np.nan_to_num(distance), 0.0)
         names = evidence.names(distance >= min(4.0, distance.max()), distance)
-        yield Finding(
+        yield Sighting(
             f"In warm-up a chain found another mode of {names} and abandoned it, "
             "so the draws may leave out much of the posterior.",
             "Run more chains to see the modes, and use priors that say which is meant.",

@@ -193,6 +193,17 @@ def test_an_inequality_is_no_tie():
     assert [step.method for step in fit.posterior.plan] == ["slice"]
 
 
+def test_a_second_attempt_cannot_hide_the_modes_that_the_first_saw(monkeypatch):
+    monkeypatch.setattr(augmentation, "_GIBBS_GRADIENTS", 0)
+    monkeypatch.setattr(augmentation, "_WORTH_GIBBS", 0)
+    source = """data rows { k: int }
+    a ~ Beta(1, 1); b ~ Beta(1, 1)
+    for r in rows { _z[r] ~ Bernoulli(0.5); r.k ~ Binomial(40, if _z[r] { a } else { b }) }"""
+    (fit,) = fits(source, {"rows": {"k": [4, 36] * 20}}, seeds=[1], chains=12)
+    assert not fit.ok and "different modes" in said(fit)
+    assert "second run" not in said(fit) and "started again" not in said(fit)
+
+
 def test_gibbs_steps_that_mix_too_slowly_give_way_to_nuts(monkeypatch):
     monkeypatch.setattr(augmentation, "_GIBBS_GRADIENTS", 0)
     monkeypatch.setattr(augmentation, "_WORTH_GIBBS", 0)
