@@ -1,5 +1,6 @@
 """The verdict on a run, in plain words."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -147,9 +148,11 @@ def _mixing(evidence: Evidence) -> Iterator[Finding]:
             )
         else:
             symptom = f"the chains disagree (R-hat {rhat[found.disagreeing].max():.3f})"
+        # Chains that get so little from so many draws have a cause, whoever chose their length.
+        is_slow = iterations >= 500 and 2 * found.ess.min(initial=math.inf) < found.required_ess
         advice = (
             "Take more draws, or leave their number open."
-            if evidence.length_was_given
+            if evidence.length_was_given and not is_slow
             else f"More draws may be enough; {_RESHAPE}."
         )
         yield Finding(f"The estimates of {names} are unreliable: {symptom}.", advice, fatal=True)
