@@ -11,17 +11,14 @@ from ppl.ir.model import (
     DRAW_NUMBER,
     SEED,
     Draw,
-    Factor,
     Known,
     Law,
     Loop,
-    Observation,
-    Requirement,
-    Statement,
     Support,
     Utility,
     Variable,
     expressions,
+    is_evidence,
 )
 from ppl.syntax import ast
 
@@ -66,11 +63,6 @@ def _learn(cx: Context, written: ast.Expr) -> None:
         raise Mistake("E0231", message, hint, written.span)
     loops = tuple(Loop(index, index, axis) for axis, index in zip(axes, positions, strict=True))
     cx.statements.append(Known(written.span, loops, cx.guard, element.node, element.dimension))
-
-
-def is_evidence(statement: Statement) -> bool:
-    is_condition = isinstance(statement, Requirement) and statement.code == "E0409"
-    return is_condition or isinstance(statement, Observation | Factor)
 
 
 def _test_consequences(cx: Context, decision: Draw) -> Value:

@@ -21,7 +21,7 @@ from ppl.diagnostics import Diagnostic, PplError, did_you_mean
 from ppl.forward.evaluation import Evaluator
 from ppl.results import report
 from ppl.results.posterior import Finding
-from ppl.results.text import Page
+from ppl.results.text import Page, finite_or_none
 
 if TYPE_CHECKING:
     import polars as pl
@@ -130,10 +130,13 @@ class Loo:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "elpd": finite(self.elpd),
-            "se": finite(self.se),
-            "p_loo": finite(self.p_loo),
-            "pareto_k": {"max": finite(self.pareto_k.max()), "unreliable": len(self.unreliable)},
+            "elpd": finite_or_none(self.elpd),
+            "se": finite_or_none(self.se),
+            "p_loo": finite_or_none(self.p_loo),
+            "pareto_k": {
+                "max": finite_or_none(self.pareto_k.max()),
+                "unreliable": len(self.unreliable),
+            },
             "marginalised": list(self.marginalised),
             "draws": self.draws,
             "refitted": self.refitted,
@@ -186,10 +189,6 @@ def standard_error(pointwise: Floats) -> float:
     if len(pointwise) < 2 or not np.isfinite(pointwise).all():
         return math.nan
     return float(math.sqrt(len(pointwise)) * pointwise.std(ddof=1))
-
-
-def finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
 
 
 def _require_draws(fit: Fit) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl import ir
-from ppl.comparison.loo import Loo, finite, left_out, standard_error, units_of
+from ppl.comparison.loo import Loo, left_out, standard_error, units_of
 from ppl.comparison.points import Points, Units
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.fit import Fit
@@ -19,7 +19,7 @@ from ppl.options import check_options
 from ppl.results import report
 from ppl.results.elements import unused
 from ppl.results.posterior import Finding
-from ppl.results.text import Page, align
+from ppl.results.text import Page, align, finite_or_none
 
 if TYPE_CHECKING:
     import polars as pl
@@ -153,7 +153,13 @@ class Comparison:
     def _records(self) -> list[dict[str, Any]]:
         return [
             {"model": name}
-            | dict(zip(("elpd_diff", "se_diff"), map(finite, self.difference(name)), strict=True))
+            | dict(
+                zip(
+                    ("elpd_diff", "se_diff"),
+                    map(finite_or_none, self.difference(name)),
+                    strict=True,
+                )
+            )
             | score.to_dict()
             for name, score in self._scores.items()
         ]

@@ -13,13 +13,12 @@ from ppl.analysis.terms import Obstacle
 from ppl.binding.definitions import defined_in_time
 from ppl.binding.failures import failures
 from ppl.binding.problem import Problem
-from ppl.check.decisions import is_evidence
 from ppl.decisions import exact, simulated
 from ppl.decisions.diagram import affected, future_requirements
 from ppl.decisions.stages import Rule, Stage, stages_of
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.reporting import Reporter
-from ppl.ir.model import DECIDE, Draw, Known, Law, Statement, Utility, expressions
+from ppl.ir.model import DECIDE, Draw, Known, Law, Statement, Utility, expressions, is_evidence
 from ppl.planning.plan import Choice, Plan
 from ppl.results.policy import Decisions
 from ppl.results.posterior import Finding

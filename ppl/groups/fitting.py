@@ -23,9 +23,8 @@ from ppl.groups.results import GroupFits, Outcome
 from ppl.groups.shipping import Shipped
 from ppl.groups.splitting import Group, Groups
 from ppl.ir.model import Model
-from ppl.options import check_options
+from ppl.options import check_options, chosen_seed
 from ppl.progress import Progress, Silent
-from ppl.sampling.settings import pick_seed
 
 # Groups go out several at a time, since a task costs a cluster about as much as a small fit.
 _LARGEST_BUNDLE, _BUNDLES_A_WORKER = 16, 8
@@ -69,7 +68,7 @@ class GroupRun:
         find_engine(options.get("method"))  # refuses a name that is no method's
         if options.get("checkpoint"):
             raise PplError(Diagnostic("E0701", "a checkpoint is for one fit, not for groups"))
-        seed = pick_seed() if seed is None else int(seed)
+        seed = chosen_seed(seed)
         labels, done, interrupted = self._groups.labels, dict[str, Outcome](), False
         unfinished = PplError(Diagnostic("E0734", "the run stopped before this group was fitted"))
         with executor(cluster, threads) as pool:

@@ -312,6 +312,11 @@ def attach_definitions(statements: Sequence[Statement]) -> None:
             variable.definitions.append(own)
 
 
+def is_evidence(statement: Statement) -> bool:
+    is_condition = isinstance(statement, Requirement) and statement.code == "E0409"
+    return is_condition or isinstance(statement, Observation | Factor)
+
+
 def data_cell(node: Node) -> Node | None:
     """The read of a data input that `node` is, if it is nothing more."""
     while node.op in ("within", "convert"):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ppl import ir
 from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.protocol import Engine
-from ppl.ir.model import Draw, Factor, Observation, Requirement, Statement
+from ppl.ir.model import Draw, Factor, Observation, Statement, is_evidence
 from ppl.ir.procedures import Call, Script, everywhere
 from ppl.machine.choices import why_not_listed
 from ppl.planning import requests
@@ -31,11 +31,6 @@ class Choice(NamedTuple):
 
 def draws_of(script: Script) -> list[Draw]:
     return [statement for statement in everywhere(script.statements) if isinstance(statement, Draw)]
-
-
-def is_evidence(statement: Statement) -> bool:
-    is_condition = isinstance(statement, Requirement) and statement.code == "E0409"
-    return is_condition or isinstance(statement, Observation | Factor)
 
 
 def only_lowers_weights(script: Script) -> bool:

@@ -12,7 +12,7 @@ from ppl.diagnostics import Diagnostic, PplError
 from ppl.inference.checks import Estimate, judged, sampled
 from ppl.inference.exact import of_cases
 from ppl.inference.reporting import described
-from ppl.ir.model import Observation, Statement, Statistic
+from ppl.ir.model import Observation, Statement, Statistic, is_evidence
 from ppl.ir.procedures import Script, everywhere, procedures
 from ppl.machine.executable import Executable
 from ppl.machine.flow import Flow
@@ -118,7 +118,7 @@ def run_program(
     chosen = run.resampled(found)
     variables = tuple(_variable(problem, c, found, chosen) for c in shown if not c.is_list)
     is_proper = not any(draw.law.improper for draw in methods.draws_of(script))
-    has_evidence = any(map(methods.is_evidence, everywhere(script.statements)))
+    has_evidence = any(map(is_evidence, everywhere(script.statements)))
     posterior = Posterior(
         variables,
         (step_of(script, choice),),
@@ -146,7 +146,7 @@ def run_program(
 def _refuse_nothing(script: Script, choice: Choice, found: Executions) -> None:
     if len(found.shares):
         return
-    evidence = [s.span for s in everywhere(script.statements) if methods.is_evidence(s)]
+    evidence = [s.span for s in everywhere(script.statements) if is_evidence(s)]
     span, hint = evidence[-1] if evidence else None, None
     if "particles" in found.facts:
         message = f"none of {found.facts['particles']:,} runs of the program fits the evidence"
@@ -208,7 +208,7 @@ def _checks(
 def _without_evidence(statement: Statement) -> list[Statement]:
     if isinstance(statement, Observation) or getattr(statement, "observation", None):
         return []
-    if methods.is_evidence(statement):
+    if is_evidence(statement):
         message = "a `prior.` statistic cannot take this statement into account"
         raise PplError(Diagnostic("E0503", message, statement.span, "check the posterior"))
     return [statement]

@@ -1,10 +1,9 @@
 """The best choices and what they are worth, as plain data, text and JSON."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ppl.results.text import Page, align, number, probability
+from ppl.results.text import Page, align, finite_or_none, number, probability
 
 Value = str | bool | int
 _SITUATIONS_SHOWN = 20
@@ -41,8 +40,8 @@ class Decisions:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "expected_utility": _finite(self.expected_utility),
-            "expected_utility_mcse": _finite(self.mcse),
+            "expected_utility": finite_or_none(self.expected_utility),
+            "expected_utility_mcse": finite_or_none(self.mcse),
             "policy": {
                 name: [{"given": dict(s.given), "choose": s.choose} for s in situations]
                 for name, situations in self.policy.items()
@@ -57,16 +56,12 @@ class Decisions:
         return "\n\n".join([*tables, page.wrap(f"{total} ({how})")])
 
 
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
-
-
 def _record(situation: Situation) -> dict[str, Any]:
     return {
         "given": dict(situation.given),
         "probability": situation.probability,
-        "expected_utility": {str(a): _finite(u) for a, u in situation.utilities.items()},
-        "mcse": {str(a): _finite(error) for a, error in situation.mcse.items()},
+        "expected_utility": {str(a): finite_or_none(u) for a, u in situation.utilities.items()},
+        "mcse": {str(a): finite_or_none(error) for a, error in situation.mcse.items()},
     }
 
 

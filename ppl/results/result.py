@@ -21,7 +21,7 @@ from ppl.results import report
 from ppl.results.elements import ALL_CATEGORIES, MAX_PROBABILITIES, STATISTICS, Elements
 from ppl.results.policy import Decisions
 from ppl.results.posterior import Posterior
-from ppl.results.text import Page
+from ppl.results.text import Page, finite_or_none
 
 if TYPE_CHECKING:
     import polars as pl
@@ -201,13 +201,15 @@ class Result:
             "checks": [
                 asdict(check)
                 | {
-                    part: {name: _finite(value) for name, value in getattr(check, part).items()}
+                    part: {
+                        name: finite_or_none(value) for name, value in getattr(check, part).items()
+                    }
                     for part in ("statistics", "errors")
                 }
                 for check in posterior.checks
             ],
             **(posterior.decisions.to_dict() if posterior.decisions else {}),
-            "log_evidence": _finite(posterior.log_evidence),
+            "log_evidence": finite_or_none(posterior.log_evidence),
             "seed": posterior.seed,
             "seconds": dict(posterior.seconds),
         }
@@ -224,10 +226,6 @@ class Result:
         from ppl.report.notebook import of_result
 
         return of_result(self)
-
-
-def _finite(value: float | None) -> float | None:
-    return float(value) if value is not None and math.isfinite(value) else None
 
 
 def _json_members(elements: Elements) -> Iterator[str]:

@@ -135,3 +135,8 @@ def probability(value: float) -> str:
 def _tidy(text: str) -> str:
     mantissa, _, exponent = text.partition("e")
     return f"{mantissa}e{int(exponent)}" if exponent else text
+
+
+def finite_or_none(value: float | None) -> float | None:
+    """Strict JSON has no NaN and no infinity."""
+    return float(value) if value is not None and math.isfinite(value) else None

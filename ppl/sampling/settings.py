@@ -1,12 +1,12 @@
 """The options of a Markov chain run. Loads no NumPy."""
 
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ppl.diagnostics import Diagnostic, PplError
+from ppl.options import MOST_THREADS, chosen_seed
 
 METHODS = ("nuts", "hmc", "mala", "metropolis")
 METRICS = ("auto", "diagonal", "low-rank", "dense")
@@ -54,7 +54,7 @@ class Settings:
         return PplError(Diagnostic("E0650", message))
 
 
-def pick_seed(checkpoint: Path | None = None) -> int:
+def pick_seed(checkpoint: Path | None) -> int:
     """That of the run to resume, or else one at random."""
     if checkpoint:
         from ppl.sampling.checkpoint import read_header
@@ -63,12 +63,12 @@ def pick_seed(checkpoint: Path | None = None) -> int:
         seed = header["identity"].get("`seed`") if header else None
         if isinstance(seed, int) and seed >= 0:
             return seed
-    return int.from_bytes(os.urandom(4)) >> 1
+    return chosen_seed(None)
 
 
 _RANGES = (
     ("chains", 1, 1000),
     ("draws", 1, 10**9),
     ("warmup", 0, 10**9),
-    ("threads", 1, 10_000),
+    ("threads", 1, MOST_THREADS),
 )

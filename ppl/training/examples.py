@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from ppl.binding.problem import Problem
 from ppl.diagnostics import Diagnostic, PplError
-from ppl.ir.model import Assignment, Draw, Loop, Statement
+from ppl.ir.model import Assignment, Draw, Loop, Statement, is_evidence
 from ppl.ir.procedures import Call, Script, everywhere
 from ppl.ir.schema import Dimension
 from ppl.machine.choices import why_not_listed
 from ppl.machine.tree import is_filled
-from ppl.programs.methods import draws_of, is_evidence
+from ppl.programs.methods import draws_of
 
 
 class Examples(NamedTuple):
